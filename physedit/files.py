@@ -1,0 +1,48 @@
+"""Reading text, and writing so that a kill at any moment leaves the old content or the new."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import PhysEditError
+from .limits import MAX_TEXT_FILE_BYTES
+
+
+def read_text(path: Path) -> str:
+    """Read UTF-8, with or without the mark that Windows puts first."""
+    try:
+        if path.stat().st_size > MAX_TEXT_FILE_BYTES:
+            raise PhysEditError(f"{path}: larger than the limit of {MAX_TEXT_FILE_BYTES // 2**20} MiB.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise PhysEditError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise PhysEditError(f"{path}: {error.strerror}.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden sibling of `path` to make a file or folder at; it takes `path`'s place if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            # No portable call swaps two folders, so the old one steps aside until the new one is in place.
+            old = path.rename(draft.with_name(f"{draft.name}.old"))
+            draft.rename(path)
+            shutil.rmtree(old)
+        else:
+            draft.replace(path)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Data, trainers and evaluation. Installed as `physedit.training`."""

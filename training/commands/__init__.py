@@ -1,0 +1,1 @@
+"""The `data`, `train` and `eval` commands. `physedit.cli` imports them by name, when asked."""
