@@ -1,0 +1,1 @@
+"""Scoring editors: on simulated scenes, and on public benchmarks."""
