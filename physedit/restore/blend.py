@@ -1,0 +1,57 @@
+"""Carrying a change over to the full-size original: as light where the surface stayed, as pixels where it did not."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..pictures import Mask, Picture, resize, size_of
+from .change import FINE, LIKELY, SURE, reach_of, significance
+from .filters import blur, close, connected, correlation, detail, holes, rescale, spread
+
+LIGHT_SIGMA = 2.5  # pixels
+BLACK = 0.02  # keeps ratios finite
+MAX_GAIN = 2.5  # more would turn a dark surface's noise into speckle, so the rest is added
+
+
+@dataclass(frozen=True)
+class Light:
+    """A smooth change of lighting: `gain * original + offset`."""
+
+    gain: Tensor
+    offset: Tensor
+
+
+def fit_light(original: Picture, edited: Picture, covered: Tensor) -> Light:
+    before, after = (blur(picture, LIGHT_SIGMA) for picture in (original, edited))
+    gain = ((after + BLACK) / (before + BLACK)).clamp_(0, MAX_GAIN)
+    return Light(*spread(torch.stack([gain, after - gain * before]), covered.float()))
+
+
+def find_replaced(
+    original: Picture, edited: Picture, light: Light, changed: Tensor, texture: Tensor, untouched: Mask
+) -> Tensor:
+    """The part of `changed` that light does not explain, where the original's detail would be a ghost."""
+    relit = torch.addcmul(light.offset, light.gain, original)
+    score = significance(edited - relit, texture, untouched, FINE)
+    outlines = changed & (score > SURE)
+    # Inside a plain object there is no detail to disagree, but the colour jumps as no shadow's does.
+    low, high = light.gain.clamp_min(1e-3).log().aminmax(dim=0)
+    recoloured = (high - low > 0.25) | (torch.maximum(high, -low) > 0.9)
+    alike = correlation(*(detail(blur(p.mean(0), 0.7), 2) for p in (original, edited)), 4, floor=0.5 / 255)
+    doubtful = changed & ((score > LIKELY) | (recoloured & (alike < 0.6)))
+    # What an object encloses, such as the spokes of a wheel, goes with it.
+    return close(connected(doubtful | holes(changed, 0.03), outlines), reach_of(changed))
+
+
+def composite(original: Picture, edited: Picture, light: Light, replaced: Mask, change: Mask) -> Picture:
+    """Blend at the size of `original` and `change`. Where `change` is 0 the result is exactly the original."""
+    size = size_of(original)
+    replaced = rescale(replaced, size)
+    result = torch.empty(3, *size)
+    # One channel at a time, so that a large photo needs little more memory than the result.
+    for before, after, gain, offset, out in zip(original, edited, light.gain, light.offset, result, strict=True):
+        torch.addcmul(rescale(offset, size), rescale(gain, size), before, out=out)
+        out.lerp_(resize(after, size), replaced).clamp_(0, 1)
+        torch.lerp(before, out, change, out=out)
+    return result
