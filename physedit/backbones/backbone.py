@@ -1,0 +1,101 @@
+"""An editor that runs on diffusers, and so can also be trained."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..cache import match_batch
+from ..checkpoint import read_card, read_tensors
+from ..editor import Context, Editor
+from ..errors import PhysEditError
+from ..flow import Time
+from .interception import hooked, intercept
+
+type Embedding = dict[str, Tensor]
+"""A backbone's prompt. Every tensor has the batch first, and none is padded, so no pass needs a mask."""
+
+
+class Backbone(Editor):
+    """Latents are float32 on the network's device, scaled as the network takes them."""
+
+    def __init__(self, name: str, network: Any) -> None:
+        self.name = name
+        self.network = network.eval().requires_grad_(False)
+        self.defaults = self.family.sampling
+        intercept(self.attention_layers())
+
+    @abstractmethod
+    def attention_layers(self) -> Sequence[Any]:
+        """The modules in which text and pictures attend to each other, in order."""
+
+    @abstractmethod
+    def forward(self, latents: Tensor, times: Tensor, context: Context) -> Tensor:
+        """Call the network. Every tensor is on its device and has one row for each latent."""
+
+    @property
+    def device(self) -> torch.device:
+        device: torch.device = self.network.device
+        return device
+
+    def predict(self, latents: Tensor, time: Time, context: Context) -> Tensor:
+        def ready(tensor: Tensor) -> Tensor:
+            dtype = self.network.dtype if tensor.is_floating_point() else tensor.dtype
+            return match_batch(tensor.to(self.device, dtype), len(latents))
+
+        prepared = Context(
+            None if context.prompt is None else {name: ready(part) for name, part in context.prompt.items()},
+            tuple(map(ready, context.references)),
+            source=None if context.source is None else ready(context.source),
+        )
+        times = torch.as_tensor(time, dtype=torch.float32, device=self.device).flatten().expand(len(latents))
+        with hooked(context.hook):
+            return self.forward(ready(latents), times, prepared).to(latents)
+
+    def must_offload(self, tokens: int) -> bool:
+        if self.device.type != "cuda":
+            return False
+        width = self.attention_layers()[0].to_k.out_features
+        cache_bytes = 2 * len(self.attention_layers()) * tokens * width * self.network.dtype.itemsize
+        idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        # Activations, and one layer's joined keys, need room beside the cache.
+        return bool(1.25 * cache_bytes + 2**31 > torch.cuda.mem_get_info(self.device)[0] + idle)
+
+    def park_encoders(self) -> None:
+        """Take the text encoder off the GPU, once every prompt is embedded."""
+
+    @torch.no_grad()
+    def apply_weights(self, path: Path) -> None:
+        """Take on a weights file from our trainers. Nothing changes unless every tensor in it has its place."""
+        card = read_card(path)
+        card.require_family(self.family, path)
+        tensors, own = read_tensors(path), self.network.state_dict()
+        if card.kind == "lora":
+            modules = {name.rsplit(".", 2)[0] for name in tensors}
+            pairs = {f"{module}.weight": (f"{module}.lora_B.weight", f"{module}.lora_A.weight") for module in modules}
+            unmatched = tensors.keys() ^ {name for pair in pairs.values() for name in pair}
+            shapes = (
+                {}
+                if unmatched
+                else {name: (len(tensors[up]), tensors[down].shape[1]) for name, (up, down) in pairs.items()}
+            )
+        else:
+            unmatched = own.keys() - tensors.keys()
+            shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+        unmatched |= {name for name, shape in shapes.items() if name not in own or own[name].shape != shape}
+        if unmatched:
+            raise PhysEditError(
+                f"{path}: {len(unmatched)} tensors do not fit {self.name}, such as {min(unmatched)}. "
+                f"It was trained on {card.base or 'another model'}."
+            )
+        if card.kind == "lora":
+            for name, (up, down) in pairs.items():
+                change = tensors[up].to(own[name].device).float() @ tensors[down].to(own[name].device).float()
+                own[name].copy_(own[name].float() + change)
+        else:
+            self.network.load_state_dict(tensors)
+        card.configure(self)
+        self.name = f"{self.name} + {path.name}"

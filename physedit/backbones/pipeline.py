@@ -1,0 +1,63 @@
+"""A backbone that borrows its encoders and its schedule from a diffusers pipeline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from diffusers.pipelines.qwenimage21.pipeline_qwenimage21 import calculate_shift
+from torch import Tensor
+
+from .backbone import Backbone
+
+
+class PipelineBackbone(Backbone):
+    def __init__(self, name: str, pipeline: Any) -> None:
+        self.pipeline = pipeline
+        super().__init__(name, pipeline.transformer)
+
+    def schedule(self, steps: int, shape: Sequence[int]) -> Tensor:
+        tokens = shape[-2] * shape[-1] // self.family.patch**2
+        scheduler = self.pipeline.scheduler
+        scheduler.set_timesteps(sigmas=self.unshifted_times(steps), mu=self.log_shift(tokens, steps))
+        # Stretching a one-step schedule to its terminal time divides zero by zero.
+        times: Tensor = scheduler.sigmas.nan_to_num(1.0)
+        return times
+
+    def unshifted_times(self, steps: int) -> Any:
+        return np.linspace(1, 1 / steps, steps)
+
+    def log_shift(self, tokens: int, steps: int) -> float:
+        config = self.pipeline.scheduler.config
+        return float(
+            calculate_shift(
+                tokens, config.base_image_seq_len, config.max_image_seq_len, config.base_shift, config.max_shift
+            )
+        )
+
+    def park_encoders(self) -> None:
+        self.pipeline.text_encoder.to("cpu")
+
+    def to_vae(self, pictures: Tensor) -> Tensor:
+        vae = self.pipeline.vae
+        return (2 * pictures - 1).to(vae.device, vae.dtype)
+
+    def from_vae(self, decoded: Tensor) -> Tensor:
+        """Any fourth channel is dropped: a picture is always RGB."""
+        return (decoded[:, :3].to("cpu", torch.float32) / 2 + 0.5).clamp(0, 1)
+
+
+class QwenPipelineBackbone(PipelineBackbone):
+    """Qwen's VAEs take one-frame videos, and list their latents' statistics by channel."""
+
+    def encode(self, pictures: Tensor) -> Tensor:
+        latents: Tensor = self.pipeline._encode_vae_image(self.to_vae(pictures)[:, :, None], None)
+        return latents[:, :, 0].to(self.device, torch.float32)
+
+    def decode(self, latents: Tensor) -> Tensor:
+        vae = self.pipeline.vae
+        mean, deviation = (
+            latents.new_tensor(vae.config[name])[:, None, None] for name in ("latents_mean", "latents_std")
+        )
+        video = vae.decode((latents * deviation + mean)[:, :, None].to(vae.device, vae.dtype)).sample
+        return self.from_vae(video[:, :, 0])
