@@ -75,7 +75,7 @@ def _usable_cores() -> int:
 
 
 def _folder(out: Path, recipe: Recipe, index: int) -> Path:
-    return out / f"seed{recipe.seed}-{index:07}"
+    return out / f"seed{recipe.seed}-{index:06}"
 
 
 def _is_finished(out: Path, recipe: Recipe, index: int) -> bool:

@@ -15,7 +15,7 @@ from .tabletop import PAINTS, effect, paints, room, say, toy
 from .world import Body, Frame, Scene, phase
 
 _GRAVITY = 9.81
-_TIMESTEP = 0.002
+_TIMESTEP = 0.0005
 _FULL_DENT = 0.62
 _PULLED_CLEAR = 0.25
 _LANDED = 0.8
@@ -29,7 +29,7 @@ def deformation(random: Random) -> Scene:
     size = (width, 0.75 * width, 0.5 * width)
     cushion = Body("cushion", "cushion", base, size, PAINTS[cloth], turn=random.uniform(-15, 15))
     ball = Body("ball", "ball", base, (0.8, 0.8, 0.8), PAINTS[paint], "glossy")
-    frame = room(random)
+    frame = room(random, base[0])
     adding = random.random() < 0.5
 
     def at(time: float) -> Frame:
@@ -64,7 +64,7 @@ def causality(random: Random) -> Scene:
         stack.append(replace(block, shape="ball", size=(0.66,) * 3) if level == 2 and random.random() < 0.4 else block)
     level = random.randrange(2)
     below, pulled, above = stack[:level], stack[level], stack[level + 1 :]
-    frame = room(random).plus(*below)
+    frame = room(random, x).plus(*below)
     if random.random() < 0.5:
         frame = frame.plus(toy(random, colours.pop(), -side * 1.02))
     fall_time = math.sqrt(2 * pulled.size[2] / _GRAVITY)
@@ -93,8 +93,8 @@ def fall(loose: Sequence[Body], fixed: Sequence[Body], seconds: float) -> list[B
     spec = mujoco.MjSpec()
     spec.option.timestep = _TIMESTEP
     spec.option.gravity = (0, 0, -_GRAVITY)
-    # The stiffest contact that this timestep keeps stable, so that blocks neither sink in nor bounce.
-    spec.default.geom.solref = (2 * _TIMESTEP, 1)
+    # Stiff, overdamped contact, so that blocks neither sink in nor bounce.
+    spec.default.geom.solref = (4 * _TIMESTEP, 3)
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
     for body in (*loose, *fixed):
         solid = spec.worldbody.add_body(pos=body.moved(z=body.size[2] / 2).base, euler=(0, 0, body.turn))

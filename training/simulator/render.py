@@ -71,14 +71,16 @@ def visible_bodies(frame: Frame, size: int) -> NDArray[np.str_]:
 def _render_passes(passes: Sequence[_Pass], size: int) -> list[Radiance]:
     if not passes:
         return []
-    first, *others = dict.fromkeys(passes)
-    scene = _load(first)
-    whole, preview = _trace(scene, _sensor(size, _RAYS_PER_PIXEL)), _trace(scene, _sensor(_PREVIEW_SIZE, 1))
+    scenes = {each: _load(each) for each in dict.fromkeys(passes)}
+    previews = {each: _trace(scene, _sensor(_PREVIEW_SIZE, 1)) for each, scene in scenes.items()}
+    first, *others = scenes
+    whole = _trace(scenes[first], _sensor(size, _RAYS_PER_PIXEL))
+    # A slow edge can slip between the preview's rays at first, but shows by the end.
+    changed_by_the_end = _differs(previews[passes[-1]], previews[first])
     pictures = {first: whole}
     for other in others:
-        scene = _load(other)
-        window = _window(_differs(_trace(scene, _sensor(_PREVIEW_SIZE, 1)), preview), size)
-        patch = _trace(scene, _sensor(size, _RAYS_PER_PIXEL, window))
+        window = _window(_differs(previews[other], previews[first]) | changed_by_the_end, size)
+        patch = _trace(scenes[other], _sensor(size, _RAYS_PER_PIXEL, window))
         pictures[other] = whole.copy()
         np.copyto(pictures[other][window], patch, where=_differs(patch, whole[window])[..., None])
     return [pictures[each] for each in passes]

@@ -25,7 +25,7 @@ _INVISIBLE = 0.02
 _VISIBLE = 0.06
 _GLARING = 0.15
 _MIN_AREA = 0.002
-"""The share of the picture on which a mistake must be visible to be worth a check."""
+"""The share of the picture below which an area is too small to judge."""
 _MIN_UNAFFECTED = 0.05
 
 _MAX_REMAINDER = 0.25
@@ -58,9 +58,10 @@ class Truth:
     unaffected: Area
     elsewhere: Area
     """What no check looks at."""
-    smooth: Area
+    smooth: tuple[Area, ...]
+    """What must stay free of noise, in the whole picture and in the edited part."""
     edges: tuple[tuple[Area, float], ...]
-    """Areas that must stay sharp, each with its true edge energy: the whole picture, and the edited part."""
+    """What must stay sharp, likewise, each with its true edge energy."""
 
 
 def result_path(folder: Path) -> Path:
@@ -87,10 +88,10 @@ def load_truth(folder: Path) -> Truth:
             raise PhysEditError(f"{mistake_path(folder, index)}: shows no mistake.")
         probes.append(Probe(check, area, float(error[area].mean())))
     checked = np.any([probe.area for probe in probes], axis=0)
-    smooth = (highest - lowest).max(axis=0) < _VISIBLE + 2 * _INVISIBLE
+    edited = _grow(_grow(checked))
+    near_edges = _grow((highest - lowest).max(axis=0) > _VISIBLE + 2 * _INVISIBLE)
     energy = _edge_energy(result)
-    near_edges = _grow(~smooth)
-    sharp = [area for area in (near_edges, near_edges & _grow(_grow(checked))) if _has_edges(energy, area)]
+    sharp = [area for area in (near_edges, near_edges & edited) if _matters(area & (energy > _VISIBLE**2))]
     return Truth(
         category=str(record.settings.get("category", "")),
         result=result,
@@ -99,14 +100,14 @@ def load_truth(folder: Path) -> Truth:
         probes=tuple(probes),
         unaffected=~_grow((source != result).any(axis=0)),
         elsewhere=~checked,
-        smooth=~near_edges,
+        smooth=tuple(area for area in (~near_edges, ~near_edges & edited) if _matters(area)),
         edges=tuple((area, float(energy[area].sum())) for area in sharp),
     )
 
 
 def is_visible(mistake: Planes, result: Planes) -> bool:
     """Whether a mistake stands out enough from the true result for a check to ask about it."""
-    return bool((_error(mistake, *_tolerance(result)) > _VISIBLE - _INVISIBLE).mean() >= _MIN_AREA)
+    return _matters(_error(mistake, *_tolerance(result)) > _VISIBLE - _INVISIBLE)
 
 
 def score(truth: Truth, result: Picture) -> list[Verdict]:
@@ -138,8 +139,9 @@ def _flaws(truth: Truth, planes: Planes, error: Planes) -> dict[str, float]:
     """What can spoil the picture as a whole, each from 0 (none) through 1 (the most that passes)."""
     energy = _edge_energy(planes)
     softening = max((true / max(float(energy[area].sum()), 1e-6) for area, true in truth.edges), default=1)
-    # Noise of deviation s puts 4 s² into the two differences at each pixel; a smooth error puts in next to nothing.
-    grain = np.sqrt(_edge_energy(planes - truth.result)[truth.smooth].sum() / max(4 * truth.smooth.sum(), 1))
+    # Noise of deviation s gives the typical pixel an edge energy of about 4 s². A wrong shape or shade gives it none.
+    roughness = _edge_energy(planes - truth.result)
+    grain = max((np.sqrt(np.median(roughness[area]) / 4) for area in truth.smooth), default=0)
     damage = ((error > _GLARING - _INVISIBLE) & truth.elsewhere).mean()
     return {
         "the picture is blurred": max(softening - 1, 0) / (_MAX_SOFTENING - 1),
@@ -168,8 +170,8 @@ def _edge_energy(planes: Planes) -> Planes:
     return energy
 
 
-def _has_edges(energy: Planes, area: Area) -> bool:
-    return bool(((energy > _VISIBLE**2) & area).mean() >= _MIN_AREA)
+def _matters(area: Area) -> bool:
+    return bool(area.mean() >= _MIN_AREA)
 
 
 def _grow[T: np.generic](values: NDArray[T]) -> NDArray[T]:

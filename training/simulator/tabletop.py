@@ -30,6 +30,7 @@ NOUNS: dict[Shape, str] = {"ball": "[ball|sphere]", "cube": "[cube|box]", "cylin
 STEP = 0.95
 """How far "one step" moves a thing, and the distance between the three places where things stand."""
 PLACES = (-STEP, 0.0, STEP)
+DEPTHS = (-0.85, -0.05)
 DAYLIGHT: Colour = (0.33, 0.35, 0.41)
 
 _TABLES = [linear(code) for code in ("dcb482", "c99a6b", "dbc7a0", "adc4a0", "a9b9cc", "d4a99a", "bdb5aa")]
@@ -37,15 +38,18 @@ _WALLS = [linear(code) for code in ("a9d3f0", "b5e3cf", "f7d3cb", "d3c8f0", "f7e
 _SUN_DISTANCE = 10
 
 
-def room(random: Random, *, depth: float | None = None, bearings: tuple[float, float] = (52, 78)) -> Frame:
-    """An empty table. The sun stands to one side, so that shadows fall in plain view."""
+def room(random: Random, x: float = 0, *, depth: float | None = None, grazing: bool = False) -> Frame:
+    """An empty table, with the sun on the side from which a thing at `x` casts its shadow into the picture.
+
+    A `grazing` sun is so far to that side that it also lights what a mirror shows of things.
+    """
     depth = depth or random.uniform(1.1, 1.6)
     table, wall = (mix(random.choice(tones), random.choice(tones), random.random() / 3) for tones in (_TABLES, _WALLS))
     bodies = (
         Body("table", "cube", (0, -1, -0.2), (14, 9, 0.2), table),
         Body("wall", "cube", (0, depth + 0.1, 0), (14, 0.2, 6), wall),
     )
-    bearing = random.choice((-1, 1)) * random.uniform(*bearings)
+    bearing = math.copysign(random.uniform(*((72, 84) if grazing else (52, 78))), x or random.uniform(-1, 1))
     return Frame(bodies, sun(bearing, random.uniform(34, 46), (1.12, 1.06, 0.94)), DAYLIGHT)
 
 
@@ -61,7 +65,7 @@ def paints(random: Random) -> list[str]:
     return random.sample(list(PAINTS), len(PAINTS))
 
 
-def toy(random: Random, paint: str, x: float, *, depths: tuple[float, float] = (-0.85, -0.05)) -> Body:
+def toy(random: Random, paint: str, x: float, *, depths: tuple[float, float] = DEPTHS) -> Body:
     """A thing named after its colour, near `x`, and narrow enough not to hide one that stands a step away."""
     shape = random.choice(list(NOUNS))
     width = random.uniform(0.68, 0.84) * {"cube": 0.8, "cylinder": 0.85}.get(shape, 1)

@@ -94,7 +94,7 @@ def _melting(random: Random) -> Scene:
     base, width = (side * random.uniform(0.3, 0.65), random.uniform(-0.8, -0.2), 0), random.uniform(0.68, 0.86)
     lump = Body("lump", "cube", base, (width, width, width), solid, "glossy", random.uniform(-35, 35))
     puddle = Body("puddle", "puddle", base, (2.1 * width, 1.9 * width, 0.05), liquid, "glossy")
-    frame = room(random).plus(toy(random, paints(random)[0], -side * 1.0))
+    frame = room(random, side).plus(toy(random, paints(random)[0], -side * 1.0))
 
     def at(time: float) -> Frame:
         return frame.plus(stretched(lump, 1 - 0.4 * time, 1 - time), stretched(puddle, math.sqrt(time), 1))
@@ -111,7 +111,7 @@ def _melting(random: Random) -> Scene:
 
 def _burning(random: Random) -> Scene:
     subject, *others = toys(random, random.randint(2, len(PLACES)))
-    frame = room(random).plus(*others)
+    frame = room(random, subject.base[0]).plus(*others)
     heap = Body("ash", "dome", subject.base, (0.85, 0.85, 0.2), _ASH)
 
     def at(time: float) -> Frame:
