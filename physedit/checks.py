@@ -21,6 +21,7 @@ _QUESTION = re.compile(rf"(?P<question>.*[{_MARKS}])(?P<rest>[^{_MARKS}]*)")
 _ONLY_ANSWER = re.compile(rf"\W*(?:{_ANSWER}\W*)?", re.IGNORECASE)
 _STATEMENT_AND_ANSWER = re.compile(rf"(?P<question>.*?)(?P<gap>\W{{1,8}}){_ANSWER}\W{{0,8}}", re.IGNORECASE)
 _INNER_ANSWER = re.compile(rf"[{_MARKS}]\W{{0,8}}(?:{_WORD})\b", re.IGNORECASE)
+_LETTER = re.compile(r"[^\W\d]")
 _INVISIBLE = re.compile(r"[\ufeff\u200b\u200e\u200f\u2060]|\*\*")
 _LIST_MARKERS = re.compile(
     r"""(?:(?:
@@ -74,10 +75,10 @@ def parse_check(line: str) -> Check:
         question, answer = stated["question"], stated["answer"]
     else:
         question, answer = line, None
-    if question.lower().rstrip(".") in ANSWER_WORDS:
-        raise _unreadable(line)
     if question.count('"') % 2:
-        question = question.removeprefix('"')
+        question = question.removeprefix('"').lstrip()
+    if _ONLY_ANSWER.fullmatch(question) or not _LETTER.search(question):
+        raise _unreadable(line)
     return Check(question, ANSWER_WORDS[answer.lower()] if answer else True)
 
 

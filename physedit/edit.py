@@ -1,7 +1,7 @@
 """The whole job: plan, roll out, restore and verify, with more effort only after a failure."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Literal
@@ -18,7 +18,7 @@ from .restore import restore
 from .rollout import Progress, rollout
 from .teacher import Teacher
 from .trajectory import Trajectory
-from .verify import Assessment, Verifier
+from .verify import Assessment, Verifier, is_blank
 
 DEFAULT_BUDGET = 4
 _PAPER_STATES = 4
@@ -66,53 +66,64 @@ def edit(
     if not 1 <= budget <= MAX_BUDGET:
         raise PhysEditError(f"The budget must be from 1 to {MAX_BUDGET} rollouts, not {budget}.")
     roll = partial(rollout, editor, source, instruction, seed=seed, options=options, teacher=teacher, progress=progress)
-    finish = partial(_finish, source, include=include, protect=protect)
+    finish = partial(_restored, source, include=include, protect=protect)
     if judge is None:
-        if states == "auto" or checks:
-            raise PhysEditError(
-                f"A verifier is needed to {'run the checks' if checks else 'choose the number of states'}."
-            )
+        if checks:
+            raise PhysEditError("Checks need a verifier to answer them.")
+        if states == "auto":
+            raise PhysEditError("Choosing the number of states needs a verifier. Add one, or give a number.")
         return finish(roll(states=states, stages=stages))
 
-    fixed = isinstance(states, int)
     if isinstance(states, int):
         lengths = [require_state_count(states)] * budget
     else:
         trained = editor.defaults.states
-        lengths = adaptive_lengths(len(stages) or (trained if trained > 1 else _PAPER_STATES), budget)
+        longest = len(stages) or (trained if trained > 1 else _PAPER_STATES)
+        lengths = adaptive_lengths(require_state_count(longest), budget)
     editor.admit(source, instruction)
     verifier = Verifier(judge, checks or plan_checks(judge, source, instruction), source)
-    may_plan = editor.takes_stages and not stages
-    tried: list[tuple[Assessment, Trajectory]] = []
-    for candidate, length in enumerate(lengths):
-        if may_plan and length > 1:
-            stages, may_plan = _planned_stages(judge, source, instruction, max(lengths)), False
-        edited = finish(
-            roll(states=length, candidate=candidate, stages=stages if fixed else merge_stages(stages, length))
-        )
-        # The judge sees what the user will get, so an edit that a protect mask undoes does not pass.
-        assessment = verifier.assess(edited.picture, edited.change)
-        if all(assessment.rank > earlier.rank for earlier, _ in tried):
-            best = edited
-        tried.append((assessment, edited.trajectory))
-        if assessment.passed:
-            break
 
-    (assessment, winner), *losers = sorted(tried, key=lambda attempt: attempt[0].rank, reverse=True)
-    rivals = tuple(verifier.record(trajectory, lost) for lost, trajectory in losers)
-    return Edited(best.picture, best.change, replace(verifier.annotate(winner, assessment), rivals=rivals), assessment)
+    def candidates(stages: Sequence[str]) -> Iterator[Edited]:
+        may_plan = editor.takes_stages and not stages
+        for candidate, length in enumerate(lengths):
+            if may_plan and length > 1:
+                stages, may_plan = _planned_stages(judge, source, instruction, max(lengths)), False
+            yield finish(roll(states=length, candidate=candidate, stages=merge_stages(stages, length)))
+
+    return _best(verifier, candidates(stages))
 
 
 def adaptive_lengths(longest: int, budget: int) -> list[int]:
-    """Each rollout's number of states: 1, then double until `longest`. A small budget still ends with `longest`."""
+    """Each rollout's number of states: 1, then doubling up to `longest`, which any budget above 1 reaches."""
     lengths = [min(2**attempt, longest) for attempt in range(budget)]
     return [*lengths[:-1], longest] if budget > 1 else lengths
 
 
-def _finish(source: Picture, trajectory: Trajectory, *, include: Mask | None, protect: Mask | None) -> Edited:
+def _best(verifier: Verifier, candidates: Iterator[Edited]) -> Edited:
+    """Draw candidates until one passes. Only the leader is kept at full size."""
+    tried: list[tuple[Assessment, Trajectory]] = []
+    for candidate in candidates:
+        # The judge sees what the user will get, so an edit that a protect mask undoes does not pass.
+        assessment = verifier.assess(candidate.picture, candidate.change)
+        if is_blank(candidate.trajectory.result):
+            assessment = replace(assessment, flaw="blank")
+        if all(assessment.rank > earlier.rank for earlier, _ in tried):
+            leader = candidate
+        tried.append((assessment, candidate.trajectory))
+        if assessment.passed:
+            break
+    (assessment, winner), *losers = sorted(tried, key=lambda attempt: attempt[0].rank, reverse=True)
+    rivals = tuple(verifier.record(trajectory, lost) for lost, trajectory in losers)
+    trajectory = replace(verifier.annotate(winner, assessment), rivals=rivals)
+    return replace(leader, trajectory=trajectory, assessment=assessment)
+
+
+def _restored(source: Picture, trajectory: Trajectory, *, include: Mask | None, protect: Mask | None) -> Edited:
     restored = restore(source, trajectory.result, include=include, protect=protect)
     change = resize(restored.change, size_of(trajectory.result))
-    settings = trajectory.settings | {"restore": asdict(restored.report)}
+    # Settings are stored as JSON, which has no tuples.
+    report = {name: [*value] if isinstance(value, tuple) else value for name, value in asdict(restored.report).items()}
+    settings = trajectory.settings | {"restore": report}
     return Edited(restored.picture, restored.change, replace(trajectory, change=change, settings=settings))
 
 

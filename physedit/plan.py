@@ -1,61 +1,57 @@
-"""From an instruction to checks on its outcome, and to stage prompts that spell out its consequences."""
+"""From an instruction to checks on its outcome, and to stage prompts that spell out its consequences.
+
+Judges do not sample, so each retry has a prompt of its own, simpler than the one before. No prompt holds an example,
+because small models copy it, and a copied check passes on any picture.
+"""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 from .checks import Check, list_items, parse_check
 from .errors import PhysEditError
-from .judges.protocol import Judge, without_thoughts
+from .judges.protocol import WRITING_TOKENS, Judge, without_thoughts
 from .limits import MAX_STATES, require_state_count, require_text
 from .pictures import Picture
 
 MOST_PLANNED_CHECKS = 6
 
-# Judges do not sample, so each retry needs a prompt of its own. They get simpler, for smaller models.
-CHECK_PROMPTS = (
-    """This photo is about to be edited. The instruction is: {instruction}
+_CHECKS = """This photo is about to be edited. The instruction is: {instruction}
 
-Write 3 to 5 yes/no questions that tell a physically right result from a wrong one. The first asks whether the edit \
-itself was made. Each of the others asks about one visible consequence that applies to this photo: a shadow, a \
-reflection, what supports what, light on nearby surfaces, refraction, deformation, or a change of state.
-Whoever answers sees only the edited photo, so name what is visible and never compare with the original.
-Write one question a line, followed by the answer that a right result gives, and nothing else. For example, for \
-"remove the umbrella" on a beach:
-Is there an umbrella? no
-Is there an umbrella's shadow on the sand? no
-Is the towel lit by direct sunlight? yes""",
-    """Each edit is followed by a question about the edited photo, and its answer.
+Write 3 to 5 yes/no questions that tell a physically right result from a wrong one. The first is about the edit \
+itself. Each of the others is about one visible consequence that applies to this photo: a shadow, a reflection, what \
+supports what, light on nearby surfaces, refraction, deformation, or a change of state.
+Whoever answers sees only the edited photo. So ask what is there, never what was changed, moved or removed.
+Write in English, one question a line. After each question mark put the answer that a right result gives: yes or no. \
+Write nothing else."""
 
-Edit: Remove the umbrella.
-Is there an umbrella? no
+_CHECKS_BRIEFLY = """This photo will be edited like so: {instruction}
+Write up to 3 yes/no questions that check the edited photo, one a line, each followed by its right answer."""
 
-Edit: Put a hat on the dog.
-Is the dog wearing a hat? yes
+_ONE_CHECK = 'Turn this command into a question that starts with "Is": {instruction}'
 
-Edit: Close the door.
-Is the door open? no
+_CONSEQUENCES = """This photo is about to be edited. The instruction is: {instruction}
 
-Edit: {instruction}""",
-    """This photo will be edited like so: {instruction}
-Write one yes/no question that checks the edit, and then its answer.""",
-)
+List exactly {count} visible physical consequence(s) of that edit in this photo, in the order of cause and effect. \
+Consider shadows, reflections, things that fall or settle, light on nearby surfaces, refraction, deformation and \
+changes of state. The last one leaves the scene at rest.
+Write each as a command to an image editor that makes sense by itself, on one numbered line. Write nothing else."""
 
-STAGE_PROMPTS = (
-    """This photo is about to be edited. The instruction is: {instruction}
+_CONSEQUENCES_BRIEFLY = '"{instruction}" List {count} visible effect(s) of doing this, numbered.'
 
-Break the edit into exactly {states} step(s), in the order of cause and effect. Begin with the direct change, and go \
-on to its visible physical consequences in this photo: shadows, reflections, things that fall or settle, light on \
-nearby surfaces, refraction, deformation, changes of state. The last step leaves the scene at rest.
-Write each step as a command to an image editor, on one numbered line, and nothing else.""",
-    """This photo will be edited like so: {instruction}
-List {states} short step(s) of this edit, numbered from 1, one a line.""",
-)
+_YES_NO_QUESTION = re.compile(r"(?!(?:what|why|how|where|when|which|who)\b).*[?？]", re.IGNORECASE)
 
 
 class MalformedPlanError(PhysEditError):
     """The judge answered every time, but never in a form that could be read."""
+
+    def __init__(self, name: str, reply: str) -> None:
+        super().__init__(
+            f"The verifier wrote no usable {name}. Write them yourself, or use a larger model. "
+            f"Its last reply was {reply[:200]!r}."
+        )
 
 
 @dataclass(frozen=True)
@@ -72,14 +68,30 @@ def plan(judge: Judge, source: Picture, instruction: str, states: int) -> Plan:
 
 def plan_checks(judge: Judge, source: Picture, instruction: str) -> tuple[Check, ...]:
     instruction = require_text(instruction, "instruction")
-    prompts = [prompt.format(instruction=instruction) for prompt in CHECK_PROMPTS]
-    return _first_readable(judge, source, prompts, _read_checks, "checks")
+    for prompt in _CHECKS, _CHECKS_BRIEFLY:
+        if checks := _read_checks(judge.write([source], prompt.format(instruction=instruction)), needs_answers=True):
+            return checks
+    # Shown the photo, a small model asks about the photo, so the last try has none. Its answer is taken to be yes,
+    # which is safe only if the source fails it.
+    reply = judge.write([], _ONE_CHECK.format(instruction=instruction))
+    for check in _read_checks(reply, needs_answers=False)[:1]:
+        if judge.ask([source], [check.question])[0].yes != check.expected:
+            return (check,)
+    raise MalformedPlanError("checks", reply)
 
 
 def plan_stages(judge: Judge, source: Picture, instruction: str, states: int) -> tuple[str, ...]:
-    instruction, states = require_text(instruction, "instruction"), require_state_count(states)
-    prompts = [prompt.format(instruction=instruction, states=states) for prompt in STAGE_PROMPTS]
-    return _first_readable(judge, source, prompts, lambda reply: _read_stages(reply, states), "stages")
+    """One prompt for each state. The first begins with the instruction itself, so a poor plan cannot lose it."""
+    instruction = " ".join(require_text(instruction, "instruction").split())
+    count = max(1, require_state_count(states) - 1)
+    for prompt, pictures in (_CONSEQUENCES, [source]), (_CONSEQUENCES_BRIEFLY, []):
+        text = prompt.format(instruction=instruction, count=count)
+        reply = judge.write(pictures, text, max_tokens=max(WRITING_TOKENS, 64 * count))
+        consequences = _read_consequences(reply, instruction)
+        if len(consequences) >= count:
+            merged = merge_stages(consequences[:MAX_STATES], count)
+            return merge_stages([instruction, *merged], states)
+    raise MalformedPlanError("stages", reply)
 
 
 def parse_stages(text: str) -> tuple[str, ...]:
@@ -95,39 +107,30 @@ def format_stages(stages: Sequence[str]) -> str:
 
 
 def merge_stages(stages: Sequence[str], count: int) -> tuple[str, ...]:
-    """Join neighbours until `count` remain, so that a shorter rollout is still told every consequence."""
-    sentences = [stage if re.search(r"\W$", stage) else f"{stage}." for stage in stages]
-    ends = [len(stages) * index // count for index in range(count + 1)]
-    return (
-        tuple(" ".join(sentences[ends[i] : ends[i + 1]]) for i in range(count))
-        if count < len(stages)
-        else tuple(stages)
-    )
+    """Join neighbours until at most `count` remain, so that a shorter rollout is still told every consequence."""
+    if len(stages) <= count:
+        return tuple(stages)
+    sentences = [f"{stage}." if stage[-1:].isalnum() else stage for stage in stages]
+    bounds = [len(stages) * index // count for index in range(count + 1)]
+    return tuple(" ".join(sentences[start:end]) for start, end in pairwise(bounds))
 
 
-def _first_readable[T](
-    judge: Judge, source: Picture, prompts: Sequence[str], read: Callable[[str], tuple[T, ...]], name: str
-) -> tuple[T, ...]:
-    for prompt in prompts:
-        reply = judge.write([source], prompt)
-        if items := read(without_thoughts(reply)):
-            return items
-    raise MalformedPlanError(
-        f"The verifier wrote no usable {name} in {len(prompts)} tries. Write the {name} yourself, or use a larger "
-        f"model. Its last reply was: {reply[:200]!r}"
-    )
-
-
-def _read_checks(reply: str) -> tuple[Check, ...]:
+def _read_checks(reply: str, needs_answers: bool) -> tuple[Check, ...]:
+    # Models often put an answer on the line below its question.
+    text = re.sub(r"\?[*\s]*\n\W*(?=(?:answer|yes|no)\b)", "? ", without_thoughts(reply), flags=re.IGNORECASE)
     checks: dict[str, Check] = {}
-    for line in list_items(reply):
+    for line in list_items(text):
         with suppress(PhysEditError):
             check = parse_check(line)
-            if check.question != line and check.question.endswith("?"):
+            answered = check.question != line
+            if _YES_NO_QUESTION.fullmatch(check.question) and (answered or not needs_answers):
                 checks.setdefault(check.question, check)
     return tuple(checks.values())[:MOST_PLANNED_CHECKS]
 
 
-def _read_stages(reply: str, states: int) -> tuple[str, ...]:
-    stages = tuple(dict.fromkeys(item for item in list_items(reply) if not item.endswith(":")))
-    return merge_stages(stages, states) if len(stages) >= states else ()
+def _read_consequences(reply: str, instruction: str) -> list[str]:
+    """The listed lines, without the chatter round them, repeats, or echoes of the instruction."""
+    listed = re.findall(r"^[ *]*(?:(?:step )?\d+[.):]|[-•*] ).*", without_thoughts(reply), re.MULTILINE | re.IGNORECASE)
+    items = {item.rstrip(".").casefold(): item for item in list_items("\n".join(listed)) if not item.endswith(":")}
+    items.pop(instruction.rstrip(".").casefold(), None)
+    return list(items.values())

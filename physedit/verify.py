@@ -11,6 +11,7 @@ from .judges.protocol import Answer, Judge
 from .judges.views import change_box, close_up, shrink
 from .limits import MAX_CHECKS
 from .pictures import Mask, Picture
+from .restore import restore
 from .trajectory import Trajectory
 
 type Flaw = Literal["blank", "unchanged"]
@@ -71,9 +72,9 @@ class Verifier:
         whole = shrink(picture)
         if not whole.isfinite().all():
             raise PhysEditError("The picture holds NaN. The likely causes are fp16 and sage attention.")
-        blank = _is_blank(whole)
+        blank = is_blank(whole)
         if change is None and self.source is not None and not blank:
-            change = _find_change(self.source, whole)
+            change = restore(self.source, whole).change
         box = None if change is None else change_box(change)
         verdicts = self._verdicts([whole] if box is None else [whole, close_up(picture, box)])
         if self.source_verdicts:
@@ -109,15 +110,9 @@ def verify(
     return [verifier.assess(picture) for picture in pictures]
 
 
-def _find_change(source: Picture, picture: Picture) -> Mask:
-    from .restore import restore
-
-    return restore(source, picture).change
-
-
-def _is_blank(picture: Picture) -> bool:
+def is_blank(picture: Picture) -> bool:
     """One flat colour, once grain is averaged away."""
-    levels = shrink(picture, 64).flatten(1)
+    levels = shrink(picture, 128).flatten(1)
     return bool((levels.amax(1) - levels.amin(1)).max() < _BLANK_RANGE)
 
 

@@ -33,6 +33,8 @@ class LocalJudge(LogitJudge):
     def first_logits(self, pictures: Sequence[Picture], prompts: Sequence[str]) -> Tensor:
         self.poll()
         opening, closing = self._chat(len(pictures), _PROMPT_SLOT).split(_PROMPT_SLOT)
+        # Qwen-VL remembers where the last pictures left its positions, and a prompt with none would not reset that.
+        self.model.base_model.rope_deltas = None
         cache = self.model(**self._encode(pictures, opening), use_cache=True, logits_to_keep=1).cache
         endings = [self.as_text(prompt) + closing for prompt in prompts]
         return torch.cat([self._continue(deepcopy(cache), batch) for batch in batched(endings, _QUESTIONS_AT_ONCE)])
