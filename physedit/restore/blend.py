@@ -6,12 +6,13 @@ import torch
 from torch import Tensor
 
 from ..pictures import Mask, Picture, resize, size_of
-from .change import FINE, LIKELY, SURE, reach_of, significance
+from .change import Bounds, expected_noise, reach_of
 from .filters import blur, close, connected, correlation, detail, holes, rescale, spread
 
 LIGHT_SIGMA = 2.5  # pixels
 BLACK = 0.02  # keeps ratios finite
 MAX_GAIN = 2.5  # more would turn a dark surface's noise into speckle, so the rest is added
+MISMATCH = Bounds(0.35 / 255, 3 / 255, 0.4)
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,18 @@ def find_replaced(
 ) -> Tensor:
     """The part of `changed` that light does not explain, where the original's detail would be a ghost."""
     relit = torch.addcmul(light.offset, light.gain, original)
-    score = significance(edited - relit, texture, untouched, FINE)
-    outlines = changed & (score > SURE)
+    mismatch = blur(blur(edited - relit, 0.8).square_().mean(0), 2).sqrt_()
+    score = mismatch / expected_noise(mismatch, texture, untouched, MISMATCH)
     # Inside a plain object there is no detail to disagree, but the colour jumps as no shadow's does.
     low, high = light.gain.clamp_min(1e-3).log().aminmax(dim=0)
     recoloured = (high - low > 0.25) | (torch.maximum(high, -low) > 0.9)
-    alike = correlation(*(detail(blur(p.mean(0), 0.7), 2) for p in (original, edited)), 4, floor=0.5 / 255)
-    doubtful = changed & ((score > LIKELY) | (recoloured & (alike < 0.6)))
+    same_surface = (
+        correlation(*detail(blur(torch.stack([original.mean(0), edited.mean(0)]), 0.7), 2), 4, 0.5 / 255) > 0.6
+    )
+    doubtful = changed & ((score > 2) | (recoloured & ~same_surface))
     # What an object encloses, such as the spokes of a wheel, goes with it.
-    return close(connected(doubtful | holes(changed, 0.03), outlines), reach_of(changed))
+    replaced = close(connected(doubtful | holes(changed, 0.03), changed & (score > 4)), 1.5 * reach_of(changed))
+    return replaced | holes(replaced, 0.005)
 
 
 def composite(original: Picture, edited: Picture, light: Light, replaced: Mask, change: Mask) -> Picture:

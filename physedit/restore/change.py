@@ -17,19 +17,21 @@ SURE, LIKELY = 7.0, 3.5  # in units of the median noise
 
 
 @dataclass(frozen=True)
-class Scale:
-    sigma: float
-    """The blur, in pixels."""
+class Bounds:
+    """What noise can be. It is fitted as a floor plus a slope times the texture."""
+
     least: float
-    """The noise is never taken to be lower, so that what nobody could see is no change."""
+    """The lowest floor, so that what nobody could see is no change."""
     most: float
-    """Nor higher on plain ground, so that a change everywhere cannot pass for noise."""
-    most_per_texture: float
+    """The highest floor, so that a change everywhere cannot pass for noise."""
+    steepest: float
 
 
-FINE = Scale(1.0, least=0.9 / 255, most=4 / 255, most_per_texture=0.5)
-MIDDLE = Scale(3.0, least=0.55 / 255, most=2 / 255, most_per_texture=0.2)
-COARSE = Scale(8.0, least=0.35 / 255, most=1.5 / 255, most_per_texture=0.1)
+SCALES = {  # by the blur, in pixels
+    1: Bounds(0.9 / 255, 4 / 255, 0.5),
+    3: Bounds(0.55 / 255, 2 / 255, 0.2),
+    8: Bounds(0.35 / 255, 1.5 / 255, 0.1),
+}
 
 
 def reach_of(picture: Tensor) -> float:
@@ -39,34 +41,33 @@ def reach_of(picture: Tensor) -> float:
 
 def texture_of(original: Picture, edited: Picture) -> Tensor:
     """How busy both pictures are. An edge that only one of them has is a change, and excuses nothing."""
-    return torch.minimum(*(blur(detail(picture, 2).square_().mean(0), 2) for picture in (original, edited))).sqrt()
+    return blur(detail(torch.stack([original.mean(0), edited.mean(0)]), 2).square_(), 2).amin(0).sqrt_()
 
 
-def significance(difference: Tensor, texture: Tensor, untouched: Mask, scale: Scale) -> Tensor:
-    """The size of `difference` at each pixel, as a multiple of the noise expected there."""
-    step = max(1, scale.sigma / 1.5)
-    size = blur(shrink(difference, step), scale.sigma / step).square_().mean(0).sqrt_()
-    texture = blur(shrink(texture, step), scale.sigma / step)
-    stride = max(1, size.numel() // 20_000) | 1
-    trusted = shrink(untouched, step).flatten()[::stride] > 0.1
-    floor, slope = _fit_noise(size.flatten()[::stride][trusted], texture.flatten()[::stride][trusted], scale)
-    return rescale(size / (floor + slope * texture), size_of(difference))
-
-
-def _fit_noise(sizes: Tensor, textures: Tensor, scale: Scale) -> tuple[float, float]:
-    """The line through the median difference on the plainest half of the ground and on the busiest tenth."""
+def expected_noise(sizes: Tensor, texture: Tensor, untouched: Mask, bounds: Bounds) -> Tensor:
+    """The line through the median of `sizes` on the plainest half of the untouched ground and on the busiest tenth."""
+    stride = sizes.numel() // 20_000 | 1
+    trusted = rescale(untouched, size_of(sizes)).flatten()[::stride] > 0.1
+    sizes, textures = sizes.flatten()[::stride][trusted], texture.flatten()[::stride][trusted]
     if len(sizes) < 20:
-        return scale.least, 0.0
+        return torch.full_like(texture, bounds.least)
     plain, busy = textures <= textures.median(), textures >= textures.quantile(0.9)
     rise = sizes[busy].median() - sizes[plain].median()
     run = textures[busy].median() - textures[plain].median()
-    slope = (rise / (run + 1 / 255)).clamp(scale.most_per_texture / 5, scale.most_per_texture)
-    floor = (sizes[plain] - slope * textures[plain]).median().clamp(scale.least, scale.most)
-    return float(floor), float(slope)
+    slope = (rise / (run + 1 / 255)).clamp(bounds.steepest / 5, bounds.steepest)
+    return (sizes[plain] - slope * textures[plain]).median().clamp(bounds.least, bounds.most) + slope * texture
 
 
 def find_change(difference: Tensor, texture: Tensor, untouched: Mask, seeds: Tensor) -> Tensor:
     """The sure changes and `seeds`, each followed outwards for as long as a change is likely."""
-    scores = [significance(difference, texture, untouched, scale) for scale in (FINE, MIDDLE, COARSE)]
-    score = torch.stack(scores).amax(0)
-    return close(connected(score > LIKELY, (score > SURE) | seeds), reach_of(score))
+    sure, likely = seeds.clone(), torch.zeros_like(seeds)
+    for sigma, bounds in SCALES.items():
+        step = max(1, sigma / 1.5)
+        sizes = blur(shrink(difference, step), sigma / step).square_().mean(0).sqrt_()
+        noise = expected_noise(sizes, blur(shrink(texture, step), sigma / step), untouched, bounds)
+        # Editors also redraw the grain of one surface and not the next. A real thing stands out from its surroundings.
+        around = blur((sizes + 1e-4).log_(), 12).exp_() if sigma < 8 else noise
+        score = rescale(sizes / around.clamp(noise, 2.5 * noise), size_of(seeds))
+        sure |= score > SURE
+        likely |= score > LIKELY
+    return close(connected(likely, sure), reach_of(seeds))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn.functional import conv2d, interpolate, pad
+from torch.nn.functional import interpolate, pad
 
 from ..pictures import Size, size_of
 
@@ -37,9 +37,14 @@ def blur(planes: Tensor, sigma: float) -> Tensor:
         return rescale(blur(shrink(planes, sigma / 1.5), 1.4), size_of(planes))
     reach = math.ceil(2.5 * sigma)
     batch = pad(planes.reshape(1, -1, *size_of(planes)), [reach] * 4, mode="replicate")
-    count = batch.shape[1]
-    taps = (torch.arange(-reach, reach + 1) / sigma).square().div(-2).softmax(0).expand(count, 1, 1, -1)
-    return conv2d(conv2d(batch, taps, groups=count), taps.mT, groups=count).reshape(planes.shape)
+    taps = (torch.arange(-reach, reach + 1) / sigma).square().div(-2).softmax(0).tolist()
+    # On a CPU, summing shifted copies is several times quicker than conv2d on so few channels.
+    for axis in (-2, -1):
+        shifted = [batch.narrow(axis, start, planes.shape[axis]) for start in range(len(taps))]
+        batch = shifted[0] * taps[0]
+        for copy, tap in zip(shifted[1:], taps[1:], strict=True):
+            batch.add_(copy, alpha=tap)
+    return batch.reshape(planes.shape)
 
 
 def detail(planes: Tensor, sigma: float) -> Tensor:
