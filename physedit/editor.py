@@ -137,4 +137,9 @@ class Editor(ABC):
         return height, width
 
     def wording(self, text: str, states: int) -> str:
-        return f"{text} In {states} steps.".lstrip() if self.trained else text
+        return naming_states(text, states) if self.trained else text
+
+
+def naming_states(text: str, states: int) -> str:
+    """The prompt of weights that we train: naming N lets one file serve several."""
+    return f"{text} In {states} steps.".lstrip()

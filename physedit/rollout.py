@@ -15,7 +15,7 @@ from .history import History, Prompts
 from .limits import require_state_count, require_text
 from .noise import derive_seed, seeded_noise, state_seed
 from .options import Options, Sampling
-from .pictures import Picture, resize, size_of
+from .pictures import Picture, Size, resize, size_of
 from .teacher import Teacher
 from .trajectory import State, Trajectory
 
@@ -80,7 +80,7 @@ def rollout(
             teacher_prompt = teacher.embed(instruction, source)
 
         history = History(editor, known[0], reference_latents)
-        shapes = [state_shape(history, size_of(source), sampling, index) for index in new]
+        shapes = [_shape(history, size_of(source), sampling, index) for index in new]
         schedules = [_times(editor, options, sampling, index, shape) for index, shape in zip(new, shapes, strict=True)]
         on_step = _counter(progress, sum(len(times) - 1 for times in schedules) + correcting)
         history.offload = _must_offload(history, total, prompts[0])
@@ -129,13 +129,16 @@ def rollout(
     return Trajectory(instruction, (*opening, *sampled), settings=settings)
 
 
-def state_shape(history: History, size: tuple[int, int], sampling: Sampling, index: int) -> Shape:
-    """The latent shape of state `index`, for a source of `size` pixels. Only our cache can place a half-size draft."""
+def draft_size(editor: Editor, size: Size) -> Size:
+    """Half of each side, rounded up to the editor's grid."""
+    height, width = (-(-side // (2 * editor.side_multiple)) * editor.side_multiple for side in size)
+    return height, width
+
+
+def _shape(history: History, size: Size, sampling: Sampling, index: int) -> Shape:
+    """The latent shape of state `index`, for a source of `size` pixels. Only our cache can place a smaller frame."""
     *leading, rows, columns = history.frames[0].shape
-    if not (_is_draft(sampling, index) and history.is_cached):
-        return (*leading, rows, columns)
-    multiple = history.editor.side_multiple
-    height, width = (-(-side // (2 * multiple)) * multiple for side in size)
+    height, width = draft_size(history.editor, size) if _is_draft(sampling, index) and history.is_cached else size
     return (*leading, rows * height // size[0], columns * width // size[1])
 
 

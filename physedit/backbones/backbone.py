@@ -1,7 +1,7 @@
 """An editor that runs on diffusers, and so can also be trained."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..cache import match_batch
-from ..checkpoint import read_card, read_tensors
+from ..checkpoint import Card, read_card, read_tensors
 from ..editor import Context, Editor
 from ..errors import PhysEditError
 from ..flow import Time
@@ -20,7 +20,10 @@ type Embedding = dict[str, Tensor]
 
 
 class Backbone(Editor):
-    """Latents are float32 on the network's device, scaled as the network takes them."""
+    """Latents are float32, scaled as the network takes them."""
+
+    has_encoders = True
+    """False if `encode` and `embed` cost next to nothing, and `embed` looks at no picture."""
 
     def __init__(self, name: str, network: Any) -> None:
         self.name = name
@@ -70,32 +73,38 @@ class Backbone(Editor):
     @torch.no_grad()
     def apply_weights(self, path: Path) -> None:
         """Take on a weights file from our trainers. Nothing changes unless every tensor in it has its place."""
-        card = read_card(path)
-        card.require_family(self.family, path)
-        tensors, own = read_tensors(path), self.network.state_dict()
-        if card.kind == "lora":
-            modules = {name.rsplit(".", 2)[0] for name in tensors}
-            pairs = {f"{module}.weight": (f"{module}.lora_B.weight", f"{module}.lora_A.weight") for module in modules}
-            unmatched = tensors.keys() ^ {name for pair in pairs.values() for name in pair}
-            shapes = (
-                {}
-                if unmatched
-                else {name: (len(tensors[up]), tensors[down].shape[1]) for name, (up, down) in pairs.items()}
-            )
+        card, tensors = read_card(path), read_tensors(path)
+        self.require_fit(tensors, card, path)
+        if card.kind == "full":
+            self.network.load_state_dict(tensors)
         else:
+            own = self.network.state_dict()
+            for name, factors in _lora_factors(tensors).items():
+                up, down = (tensors[factor].to(own[name].device, torch.float32) for factor in factors)
+                own[name].copy_(own[name].float() + up @ down)
+        card.configure(self)
+        self.name = f"{self.name} + {path.name}"
+
+    def require_fit(self, tensors: Mapping[str, Tensor], card: Card, path: Path) -> None:
+        card.require_family(self.family, path)
+        own = self.network.state_dict()
+        if card.kind == "full":
             unmatched = own.keys() - tensors.keys()
             shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+        else:
+            factors = _lora_factors(tensors)
+            unmatched = tensors.keys() ^ {name for pair in factors.values() for name in pair}
+            whole = {name: pair for name, pair in factors.items() if unmatched.isdisjoint(pair)}
+            shapes = {name: (len(tensors[up]), tensors[down].shape[-1]) for name, (up, down) in whole.items()}
         unmatched |= {name for name, shape in shapes.items() if name not in own or own[name].shape != shape}
         if unmatched:
             raise PhysEditError(
                 f"{path}: {len(unmatched)} tensors do not fit {self.name}, such as {min(unmatched)}. "
                 f"It was trained on {card.base or 'another model'}."
             )
-        if card.kind == "lora":
-            for name, (up, down) in pairs.items():
-                change = tensors[up].to(own[name].device).float() @ tensors[down].to(own[name].device).float()
-                own[name].copy_(own[name].float() + change)
-        else:
-            self.network.load_state_dict(tensors)
-        card.configure(self)
-        self.name = f"{self.name} + {path.name}"
+
+
+def _lora_factors(tensors: Mapping[str, Tensor]) -> dict[str, tuple[str, str]]:
+    """For each weight that a LoRA changes, the names of the two matrices whose product is the change."""
+    modules = {name.rsplit(".", 2)[0] for name in tensors}
+    return {f"{module}.weight": (f"{module}.lora_B.weight", f"{module}.lora_A.weight") for module in modules}

@@ -72,7 +72,8 @@ class Network(ModelMixin):
         )
         sources = [adaptive_avg_pool2d(source, size_of(frame)) for frame in frames]
         tokens = [_tokens(*pair) for pair in zip(frames, sources, strict=True)]
-        paint = pixel_shuffle(run_transformer(self.transformer, tokens, times, prompt), PATCH).to(source)
+        # The time embedding is so fine that bf16's rounding of a time would look like another time altogether.
+        paint = pixel_shuffle(run_transformer(self.transformer, tokens, times / 32, prompt), PATCH).to(source)
         return torch.lerp(sources[-1], paint[:, :3], paint[:, 3:].sigmoid())
 
 
@@ -93,6 +94,7 @@ class Demo(Backbone):
     rope = ROPE
     trained = True
     takes_stages = False
+    has_encoders = False
     side_multiple = 2 * PATCH
 
     def __init__(self, architecture: Architecture, name: str = "demo") -> None:
@@ -121,7 +123,7 @@ class Demo(Backbone):
         return self.architecture.size
 
     def encode(self, pictures: Tensor) -> Tensor:
-        return 2 * pictures.to(self.device) - 1
+        return 2 * pictures - 1
 
     def decode(self, latents: Tensor) -> Tensor:
         return (latents.cpu() / 2 + 0.5).clamp(0, 1)
