@@ -5,16 +5,45 @@ from typing import Any
 
 import numpy as np
 import torch
+from diffusers.hooks import apply_group_offloading
 from diffusers.pipelines.qwenimage21.pipeline_qwenimage21 import calculate_shift
-from torch import Tensor
+from diffusers.utils.torch_utils import get_module_execution_device
+from torch import Tensor, nn
 
+from ..editor import Context
 from .backbone import Backbone
+from .folder import PipelineFolder
+
+WORKING_BYTES = 6 * 2**30
+"""GPU memory kept free of weights, for the transformer's and the VAE's activations."""
 
 
 class PipelineBackbone(Backbone):
     def __init__(self, name: str, pipeline: Any) -> None:
         self.pipeline = pipeline
         super().__init__(name, pipeline.transformer)
+
+    @staticmethod
+    def read_pipeline(folder: PipelineFolder) -> Any:
+        """Anything that has a `transformer`, a `vae` and a `text_encoder`."""
+        return folder.pipeline()
+
+    def move_to(self, device: torch.device, *, may_offload_network: bool) -> None:
+        """Weights that do not fit on the GPU stay on the CPU, and visit it a layer at a time."""
+        self.pipeline.vae.to(device)
+        if may_offload_network and not _fits(self.network, device):
+            self.network.enable_group_offload(device, num_blocks_per_group=1, low_cpu_mem_usage=True)
+        else:
+            self.network.to(device)
+        if _fits(encoder := self.pipeline.text_encoder, device):
+            encoder.to(device)
+        else:
+            apply_group_offloading(encoder, device, offload_type="leaf_level", low_cpu_mem_usage=True)
+
+    @property
+    def encoder_device(self) -> torch.device:
+        device: torch.device = get_module_execution_device(self.pipeline.text_encoder)
+        return device
 
     def schedule(self, steps: int, shape: Sequence[int]) -> Tensor:
         tokens = shape[-2] * shape[-1] // self.family.patch**2
@@ -61,3 +90,13 @@ class QwenPipelineBackbone(PipelineBackbone):
         )
         video = vae.decode((latents * deviation + mean)[:, :, None].to(vae.device, vae.dtype)).sample
         return self.from_vae(video[:, :, 0])
+
+
+def text_or_blank(context: Context, latents: Tensor, width: int) -> Tensor:
+    """A pass that needs no text still takes one token, since not every attention kernel accepts none."""
+    return latents.new_zeros(len(latents), 1, width) if context.prompt is None else context.prompt["text"]
+
+
+def _fits(model: nn.Module, device: torch.device) -> bool:
+    needed = sum(parameter.nbytes for parameter in model.parameters()) + WORKING_BYTES
+    return device.type != "cuda" or needed < torch.cuda.mem_get_info(device)[0]

@@ -62,7 +62,7 @@ class QwenImage21(QwenPipelineBackbone):
 
     def embed(self, text: str, pictures: Sequence[Picture]) -> Embedding:
         images = [to_pil(picture) for picture in pictures] or None
-        embedded, _, slots = self.pipeline.encode_prompt(text, image=images, device=self.pipeline.text_encoder.device)
+        embedded, _, slots = self.pipeline.encode_prompt(text, image=images, device=self.encoder_device)
         return {"text": embedded, "slots": slots}
 
     def forward(self, latents: Tensor, times: Tensor, context: Context) -> Tensor:
