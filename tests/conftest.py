@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from physedit.cli import main
 
+pytest_plugins = ["support.comfyui"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,0 +1,23 @@
+"""The node pack. Nodes import the library's heavy parts only when they run, so ComfyUI starts no slower."""
+
+from comfy_api.latest import ComfyExtension, io
+
+from .folders import offer_demo_scene, register_model_folder
+from .judging import Plan, Verify
+from .verifiers import LoadVerifier
+
+NODES: list[type[io.ComfyNode]] = [
+    # One node a line.
+    LoadVerifier,
+    Plan,
+    Verify,
+]
+
+
+class PhysEdit(ComfyExtension):
+    async def on_load(self) -> None:
+        register_model_folder()
+        offer_demo_scene()
+
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        return NODES
