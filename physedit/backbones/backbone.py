@@ -45,16 +45,18 @@ class Backbone(Editor):
         return device
 
     def predict(self, latents: Tensor, time: Time, context: Context) -> Tensor:
+        # diffusers walks every module to find either, which takes milliseconds.
+        device, dtype = self.device, self.network.dtype
+
         def ready(tensor: Tensor) -> Tensor:
-            dtype = self.network.dtype if tensor.is_floating_point() else tensor.dtype
-            return match_batch(tensor.to(self.device, dtype), len(latents))
+            return match_batch(tensor.to(device, dtype if tensor.is_floating_point() else tensor.dtype), len(latents))
 
         prepared = Context(
             None if context.prompt is None else {name: ready(part) for name, part in context.prompt.items()},
             tuple(map(ready, context.references)),
             source=None if context.source is None else ready(context.source),
         )
-        times = torch.as_tensor(time, dtype=torch.float32, device=self.device).flatten().expand(len(latents))
+        times = torch.as_tensor(time, dtype=torch.float32, device=device).flatten().expand(len(latents))
         with hooked(context.hook):
             return self.forward(ready(latents), times, prepared).to(latents)
 
