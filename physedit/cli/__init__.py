@@ -27,6 +27,7 @@ COMMANDS = {
     "eval picabench": ("physedit.training.commands.benchmarks:Picabench", "Score edits on PICABench."),
     "eval imgedit": ("physedit.training.commands.benchmarks:Imgedit", "Score edits on ImgEdit-Bench."),
     "eval risebench": ("physedit.training.commands.benchmarks:Risebench", "Score edits on RISEBench."),
+    "eval compare": ("physedit.training.commands.benchmarks:Compare", "Set a rollout against edits of equal time."),
 }
 
 
