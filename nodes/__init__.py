@@ -2,15 +2,21 @@
 
 from comfy_api.latest import ComfyExtension, io
 
+from .auto_edit import AutoEdit
 from .folders import offer_demo_scene, register_model_folder
 from .judging import Plan, Verify
 from .verifiers import LoadVerifier
+from .viewing import LoadTrajectory, Preview, SaveTrajectory
 
 NODES: list[type[io.ComfyNode]] = [
     # One node a line.
     LoadVerifier,
     Plan,
     Verify,
+    AutoEdit,
+    Preview,
+    SaveTrajectory,
+    LoadTrajectory,
 ]
 
 

@@ -1,0 +1,18 @@
+/** The pack's entry into ComfyUI's page. ComfyUI imports every module here, so this is the only one that acts. */
+
+// @ts-expect-error ComfyUI serves this module.
+import { app } from "../../scripts/app.js";
+import { deliver } from "./comfy/outputs.js";
+import { addKeepButton } from "./comfy/plan.js";
+import { addPreview } from "./comfy/preview.js";
+
+/** @import { App, ComfyNode, Output } from "./comfy/host.js" */
+
+/** @type {Record<string, ((node: ComfyNode, app: App) => void) | undefined>} */
+const WIDGETS = { PhysEditPreview: addPreview, PhysEditAutoEdit: addPreview, PhysEditPlan: addKeepButton };
+
+app.registerExtension({
+  name: "PhysEdit",
+  nodeCreated: (/** @type {ComfyNode} */ node) => WIDGETS[node.comfyClass]?.(node, app),
+  onNodeOutputsUpdated: (/** @type {Record<string, Output>} */ outputs) => deliver(app.rootGraph, outputs),
+});
