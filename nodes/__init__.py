@@ -5,16 +5,24 @@ from comfy_api.latest import ComfyExtension, io
 from .auto_edit import AutoEdit
 from .folders import offer_demo_scene, register_model_folder
 from .judging import Plan, Verify
+from .loading import LoadEditor, LoadTeacher
+from .restoring import Restore
+from .rolling import PickState, Rollout, SamplingOptions
 from .verifiers import LoadVerifier
 from .viewing import LoadTrajectory, Preview, SaveTrajectory
 
 NODES: list[type[io.ComfyNode]] = [
-    # One node a line.
+    LoadEditor,
+    LoadTeacher,
     LoadVerifier,
     Plan,
+    Rollout,
+    SamplingOptions,
     Verify,
+    Restore,
     AutoEdit,
     Preview,
+    PickState,
     SaveTrajectory,
     LoadTrajectory,
 ]

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import aiohttp
 import requests
-
 from support.comfyui import awaited, install
 
 PATIENCE = 300
