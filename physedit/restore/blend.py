@@ -42,9 +42,9 @@ def find_replaced(
     same_surface = (
         correlation(*detail(blur(torch.stack([original.mean(0), edited.mean(0)]), 0.7), 2), 4, 0.5 / 255) > 0.6
     )
-    doubtful = changed & ((score > 2) | (recoloured & ~same_surface))
+    doubtful = changed & ((score > 1.7) | (recoloured & ~same_surface))
     # What an object encloses, such as the spokes of a wheel, goes with it.
-    replaced = close(connected(doubtful | holes(changed, 0.03), changed & (score > 4)), 1.5 * reach_of(changed))
+    replaced = close(connected(doubtful | holes(changed, 0.03), changed & (score > 3)), 1.5 * reach_of(changed))
     return replaced | holes(replaced, 0.005)
 
 

@@ -4,9 +4,9 @@ Whole pictures are compared rather than keypoints, so one soft shadow on a bare 
 finds the rough place, and robust Gauss-Newton steps refine it from coarse to fine.
 """
 
-import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
@@ -22,7 +22,7 @@ LEVELS = (112**2, 224**2, 448**2)  # pixels
 ZOOMS = [1.03**step for step in range(-11, 12)]
 STRETCHES = (0.92, 0.96, 1.0, 1.04, 1.08)
 MAX_SHIFT = 0.2  # of the frame
-RIM = 0.004  # of the frame
+RIM = 0.007  # of the frame
 MIN_CONFIDENCE = 0.2
 FLAT = 1.5 / 255  # detail weaker than this is not worth matching
 
@@ -50,9 +50,9 @@ class Registration:
         return grid_sample(edited[None], places, "bicubic", "reflection", align_corners=False)[0].clamp_(0, 1)
 
     def covered(self, size: Size) -> Tensor:
-        """The pixels that the edit shows, less its outermost few, which editors often smear."""
+        """The pixels that the edit shows, less the rim of either frame, which editors often smear."""
         rim = torch.tensor([2 * int(length * RIM) / length for length in size[::-1]])
-        return (self.places(size).abs() < 1 - rim).all(-1)
+        return (torch.maximum(self.places(size).abs(), Registration(IDENTITY).places(size).abs()) < 1 - rim).all(-1)
 
 
 def register(original: Picture, edited: Picture, aspect: float) -> Registration:
@@ -103,7 +103,7 @@ def _search(level: Tensor, aspect: float) -> Warp:
     scores = torch.fft.irfft2(torch.fft.rfft2(moved) * torch.fft.rfft2(level[0]).conj(), size)
     y, x = (torch.fft.fftfreq(length) for length in size)
     scores *= (y.abs()[:, None] <= MAX_SHIFT) & (x.abs() <= MAX_SHIFT)
-    best, row, column = torch.unravel_index(scores.argmax(), scores.shape)
+    best, row, column = np.unravel_index(int(scores.argmax()), scores.shape)
     warp = warps[best]
     warp[:, 2] = 2 * warp.diagonal() * torch.stack([x[column], y[row]])
     return warp
@@ -159,9 +159,13 @@ def _moves_the_frame(level: Tensor, warp: Warp) -> bool:
     matches, unmoved = _matches(level, warp), _matches(level, IDENTITY)
     if matches.mean() < 0.01 or matches.sum() < 0.98 * unmoved.sum():
         return False
-    places = Registration(IDENTITY).places(size_of(level)).flatten(0, 1).T
-    extent = math.sqrt(torch.cov(places, correction=0, aweights=matches.flatten()).trace())
-    return extent > 0.35 or _travel(warp - IDENTITY, (1, 1)) < 0.01
+    weights = (matches * level[0] ** 2).flatten()
+    weights /= weights.sum()
+    places, landings = (Registration(each).places(size_of(level)).flatten(0, 1) for each in (IDENTITY, warp))
+    extent = (weights @ (places - weights @ places).square().sum(1)).sqrt()
+    distance = weights @ (landings - places).norm(dim=1)
+    # Matches all over the frame can vouch for any distance; a patch a third as wide, for about 2 % of the frame.
+    return bool(distance < 0.01 + 3 * extent**4)
 
 
 def _confidence(level: Tensor, warp: Warp, bend: Tensor | None) -> float:
