@@ -16,7 +16,7 @@ from ...checkpoint import read_card
 from ...editor import Context
 from ...errors import PhysEditError, first_problem
 from ...families import DEMO
-from ...flow import per_row, shifted_schedule
+from ...flow import Time, per_row, shifted_schedule
 from ...pictures import Picture, Size, size_of
 from ...positions import Rope
 from ..backbone import Backbone, Embedding
@@ -29,6 +29,8 @@ PLACE_WAVES = 8
 ROPE = Rope((16, 24, 24), theta=100)
 # Neighbouring pixels agree, so the layout of a scene shows through all but the heaviest noise.
 TIME_SHIFT = 10
+# Training spends nothing on lighter noise, so the network is told of no earlier time.
+EARLIEST_TIME = 0.3
 INSTEAD = "For photos and free wording, use Qwen-Image 2.1, Qwen-Image-Edit, FLUX.2 klein or OmniGen2."
 
 
@@ -43,7 +45,7 @@ class Architecture:
 
 
 class Network(ModelMixin):
-    """Paints over the source: for each pixel, a colour and how much of it to use. The rest of the source stays."""
+    """Paints over the source: for each pixel, a gain, a colour and how much of them to use. The rest stays."""
 
     _supports_gradient_checkpointing = True
     _no_split_modules = QwenImage21Transformer2DModel._no_split_modules
@@ -55,7 +57,7 @@ class Network(ModelMixin):
         self.scenery = Scenery()
         self.transformer = QwenImage21Transformer2DModel(
             in_channels=6 * PATCH**2 + 2 * PLACE_WAVES,
-            out_channels=4 * PATCH**2,
+            out_channels=7 * PATCH**2,
             num_layers=architecture.layers,
             attention_head_dim=sum(ROPE.axes),
             num_attention_heads=architecture.heads,
@@ -71,15 +73,20 @@ class Network(ModelMixin):
             None if words is None else {"text": self.words(words), "slots": torch.zeros_like(words, dtype=torch.bool)}
         )
         sources = [adaptive_avg_pool2d(source, size_of(frame)) for frame in frames]
-        tokens = [_tokens(*pair) for pair in zip(frames, sources, strict=True)]
+        tokens = list(map(_tokens, frames, sources, [*[0.0] * (len(frames) - 1), times]))
         # The time embedding is so fine that bf16's rounding of a time would look like another time altogether.
-        paint = pixel_shuffle(run_transformer(self.transformer, tokens, times / 32, prompt), PATCH).to(source)
-        return torch.lerp(sources[-1], paint[:, :3], paint[:, 3:].sigmoid())
+        told = times.clamp(min=EARLIEST_TIME).where(times > 0, 0) / 32
+        paint = pixel_shuffle(run_transformer(self.transformer, tokens, told, prompt), PATCH).to(source)
+        gain, colour, gate = paint.split(3, dim=1)
+        return torch.lerp(sources[-1], gain * sources[-1] + colour, gate.sigmoid())
 
 
-def _tokens(frame: Tensor, source: Tensor) -> Tensor:
-    """Each patch of the frame and of the source, with where it lies: perspective needs more than relative places."""
-    patches = pixel_unshuffle(torch.cat([frame, source], dim=1), PATCH)
+def _tokens(frame: Tensor, source: Tensor, time: Time) -> Tensor:
+    """Each patch of the source, how the frame departs from it, and its place: perspective needs absolute places."""
+    signal = 1 - per_row(time, frame)
+    # Pure noise says nothing, so it is faded out here rather than left for the network to cancel.
+    change = signal.sqrt() * (frame - signal * source)
+    patches = pixel_unshuffle(torch.cat([change, source], dim=1), PATCH)
     places = torch.meshgrid(
         [(torch.arange(side, device=frame.device) + 0.5) / side for side in size_of(patches)], indexing="ij"
     )
