@@ -56,6 +56,14 @@ def write_page(path: Path, entries: Iterable[Entry], title: str = "PhysEdit") ->
     write_text(path, _template().render(title=title.encode(errors="replace").decode(), entries=shown))
 
 
+def is_page(path: Path) -> bool:
+    """Whether `write_page` wrote this file, so that writing it again loses nothing."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'<meta name="generator" content="PhysEdit">' in file.read(1000)
+
+
 def _candidate(folder: Path, checks: Sequence[Check], locate: Locate) -> dict[str, Any]:
     record, change = read_record(folder), folder / "change.png"
     states = [

@@ -12,6 +12,8 @@ import { candidateOf, lookAt, nudgeWipe, toggleZoom, wipeTo } from "./view.js";
 
 /** A press that moves less than this, in pixels, is a click. */
 const SLOP = 3;
+/** From this enlargement on, smoothing would only blur the picture, so its pixels are drawn as squares. */
+const COARSE = 3;
 
 export class Stage {
   #states = element("div", { class: "layer states" });
@@ -99,6 +101,7 @@ export class Stage {
     const picture = { width: source.naturalWidth, height: source.naturalHeight };
     const scale = view.zoomed ? 1 / (devicePixelRatio * magnification(this.element)) : fittingScale(picture, size);
     this.#box = place(picture, size, scale, view.centre);
+    this.element.classList.toggle("coarse", scale >= COARSE);
     const visible = visiblePart(this.#box, size);
     const lengths = { ...this.#box, "wipe-x": visible.left + view.wipe * visible.width };
     for (const [name, length] of Object.entries(lengths)) this.element.style.setProperty(`--${name}`, `${length}px`);

@@ -6,6 +6,13 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 120_000
+FLAGS = [
+    # Without a GPU, emulating one costs several times what drawing on the CPU does.
+    "--disable-gpu",
+    # ComfyUI's page looks for news and for the sizes of models. Tests stay on this machine.
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 
 # No wider than a module: while Playwright is open, `asyncio.run` fails in this thread.
@@ -16,8 +23,7 @@ def browser():
         pytest.skip("needs chromium on the PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        # Without a GPU, emulating one costs several times what drawing on the CPU does.
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
 
 class ViewerOnPage:

@@ -8,6 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from support.browser import ViewerOnPage
 
+from physedit.backbones import demo
 from physedit.trajectory import save_trajectory
 from physedit.viewer import Entry, write_page
 
@@ -178,3 +179,34 @@ def test_a_missing_picture_is_reported(viewer, tmp_path):
     (tmp_path / "cup/state_1.png").unlink()
     viewer.page.reload()
     expect(viewer.message).to_contain_text("run the edit again")
+
+
+def test_a_small_picture_is_enlarged_without_blur(page, painted, tmp_path):
+    save_trajectory(painted(RED, BLUE, size=(4, 4)), tmp_path / "cup")
+    write_page(tmp_path / "index.html", [Entry("cup", tmp_path / "cup")])
+    page.goto((tmp_path / "index.html").as_uri())
+    viewer = ViewerOnPage(page)
+    viewer.button("change mask").click()
+    shot = Image.open(io.BytesIO(viewer.root.locator(".visible").screenshot()))
+    assert len({shot.getpixel((x, shot.height // 2)) for x in range(2, shot.width - 2)}) == 2
+
+
+def test_the_demo_command_writes_a_page_of_its_scenes_and_can_run_again(page, physedit, tmp_path, monkeypatch):
+    scenes = dict(list(demo.bundled_scenes().items())[:2])
+    monkeypatch.setattr(demo, "bundled_scenes", lambda: scenes)
+    for _ in range(2):
+        status, printed, _ = physedit("demo", "--out", tmp_path)
+        assert status == 0
+    assert str(tmp_path / "index.html") in printed
+    page.goto((tmp_path / "index.html").as_uri())
+    expect(page.locator("nav a")).to_have_text(list(scenes.values()))
+    ViewerOnPage(page).expect_state("Result")
+
+
+@pytest.mark.parametrize("name", ["index.html", "sheet.png"])
+def test_the_demo_command_leaves_a_users_own_file_alone(physedit, tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    status, _, error = physedit("demo", "--out", tmp_path)
+    assert status == 1
+    assert f"{name}: already exists" in error
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
