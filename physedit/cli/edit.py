@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from tqdm import tqdm
 
-from ..checks import Check, parse_checks
+from ..checks import Check, list_items, parse_checks
 from ..errors import PhysEditError
 from ..judges import load_judge
 from ..limits import MAX_BUDGET, require_state_count, require_text
@@ -38,7 +38,7 @@ class Edit(SamplingFlags):
     states: int | Literal["auto"] | None = None
     """From 1 to 8. By default: auto with a verifier, else one for each stage, else what the model was trained for."""
     stage: list[str] = field(default_factory=list)
-    """The prompt for one state. Repeat it, in order."""
+    """The prompt for one state. Repeat it in order, or give one a line."""
     verifier: str | None = None
     """The model that checks each result: a Hub id, a folder, or the name of a server in your settings."""
     check: list[str] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Edit(SamplingFlags):
 
     def run(self) -> None:
         instruction = require_text(self.instruction, "instruction")
-        stages = [require_text(stage, "stage prompt") for stage in self.stage]
+        stages = [stage for text in self.stage for stage in list_items(require_text(text, "stage prompt"))]
         checks = parse_checks("\n".join(self.check))
         self._require_valid_effort(stages, checks)
         self.require_valid_sampling()

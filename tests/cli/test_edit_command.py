@@ -67,6 +67,12 @@ def test_flags_reach_the_rollout(editor, photo, tmp_path, physedit):
     assert record.settings.items() >= expected.items()
 
 
+def test_a_list_of_stages_saved_on_windows_gives_one_state_a_line(editor, photo, tmp_path, physedit):
+    stages = "\ufeff1. Lift it\r\n\r\n2. 落とす\r\n"
+    physedit("edit", photo, "Add it", "--model=m", "--out", tmp_path, "--stage", stages)
+    assert [state.stage for state in read_record(tmp_path / photo.stem).states] == ["", "Lift it", "落とす"]
+
+
 def test_the_teacher_corrects_at_the_strength_asked_for(editor, photo, tmp_path, physedit):
     for strength, passes in ((0, 2), (0.4, 3)):
         editor.calls.clear()

@@ -176,6 +176,11 @@ def test_a_manifest_saved_on_windows_gives_the_same_dataset(footage, tmp_path, p
     assert other == clean
 
 
+def test_a_misspelt_column_is_named(footage, tmp_path, physedit):
+    footage.write_text("video,instruction,strat\nraw/倒れる cup.mp4,Tip it,1.5\n", "utf-8")
+    assert "not using the column(s) strat." in physedit("data", "import", footage, "--out", tmp_path / "data")[2]
+
+
 def test_a_rerun_replaces_only_what_changed(footage, tmp_path, physedit):
     physedit("data", "import", footage, "--out", tmp_path / "data")
     header, *rows = footage.read_text("utf-8").replace("Melt", "Thaw").splitlines()

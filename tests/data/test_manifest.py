@@ -1,5 +1,7 @@
 import csv
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -38,7 +40,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
         ("a.mp4,Tip the cup\n", "no header"),
         ("video,instruction\n", "has no rows"),
         ("video,instruction,Prompt\na,b,c\n", "two columns are named 'instruction'"),
-        ('video,instruction\na,"two\nlines"\nb,Tip it, then wait\nc,x,y\n', r"line 4: more cells.*\n.*line 5: more"),
+        ('[\n  {"video": "a", "instruction": "b"}\n]', "one JSON array"),
         ('video,instruction\na,"Tip it\nb,Wait\n', "line 2: .*stray quotation mark"),
         ('{"video": "a", "instruction": "b"}\n{"video": "clips\\a"}\n', "line 2: not a JSON object"),
         ("[" * 100_000, "line 1: not a JSON object"),
@@ -48,6 +50,17 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
 def test_an_ambiguous_manifest_is_refused_with_the_line(tmp_path, text, cause):
     with pytest.raises(PhysEditError, match=cause):
         read(tmp_path, text)
+
+
+def test_every_unreadable_line_is_listed(tmp_path, capsys):
+    with pytest.raises(PhysEditError, match="2 lines cannot be read"):
+        read(tmp_path, 'video,instruction\na,"two\nlines"\nb,Tip it, then wait\nc,x,y\n')
+    assert re.search(r"line 4: more cells.*\n.*line 5: more cells", capsys.readouterr().err)
+
+
+def test_a_tilde_is_the_home_folder_only_by_itself(tmp_path):
+    home, temporary = read(tmp_path, "video,instruction\n~/a.mp4,Tip it\n~a.mp4,Tip it\n")
+    assert (home.path("video"), temporary.path("video")) == (Path.home() / "a.mp4", tmp_path / "~a.mp4")
 
 
 def test_a_single_backslash_in_json_is_not_taken_for_part_of_a_name(tmp_path):

@@ -44,7 +44,7 @@ def test_size_is_that_of_the_upright_picture(tmp_path):
     assert require_samples(tmp_path)[0].size == (8, 12)
 
 
-def test_every_bad_sample_is_listed(tmp_path):
+def test_every_bad_sample_is_listed(tmp_path, capsys):
     for name in ("good", "no-frame", "no-record", "no-instruction", "misnamed", "unequal", "corrupt", "extra"):
         save_sample(tmp_path / name)
     (tmp_path / "no-frame/state_1.png").unlink()
@@ -57,8 +57,10 @@ def test_every_bad_sample_is_listed(tmp_path):
     Image.new("RGB", (12, 8)).save(tmp_path / "extra/state_3.png")
 
     assert [sample.folder.name for sample in survey(tmp_path).samples] == ["good"]
-    with pytest.raises(PhysEditError) as refusal:
+    with pytest.raises(PhysEditError, match="has 8 problem"):
         require_samples(tmp_path)
+    listed = capsys.readouterr().err
+    assert listed.count("\n") == 8
     for problem in (
         "no-frame/state_1.png: No such file",
         "no-record/trajectory.json: No such file",
@@ -68,7 +70,7 @@ def test_every_bad_sample_is_listed(tmp_path):
         "corrupt/state_0.png: not a readable picture",
         "extra/state_3.png: misnamed or left over",
     ):
-        assert problem in str(refusal.value)
+        assert problem in listed
 
 
 def test_an_empty_or_missing_dataset_is_refused(tmp_path):

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
@@ -12,7 +11,8 @@ from physedit.files import replacing
 from physedit.limits import MAX_CLIP_FRAMES, require_state_count
 from physedit.options import Options, Sampling
 
-from ..data.manifest import read_manifest
+from ..data.manifest import Row, read_manifest, unused_columns
+from ..data.problems import fail_with
 from ..evaluation.table import markdown_table
 
 
@@ -34,13 +34,13 @@ class Import:
     def run(self) -> None:
         require_state_count(self.states)
         Options(megapixels=self.megapixels).over(Sampling(steps=1))
-        rows = read_manifest(self.manifest)
+        rows = _read(self.manifest, "video", "start", "end", "frames", "before", "after")
 
         from ..data.importing import import_rows
 
         tally = import_rows(rows, self.out, states=self.states, megapixels=self.megapixels)
         print(f"{self.out}: {tally.made} imported, {tally.up_to_date} up to date.")
-        _fail_with(tally.problems, f"{len(tally.problems)} of {len(rows)} rows could not be imported.")
+        fail_with(tally.problems, f"{len(tally.problems)} of {len(rows)} rows could not be imported.")
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Distill:
 
     def run(self) -> None:
         self._require_valid_numbers()
-        rows = read_manifest(self.manifest)
+        rows = _read(self.manifest, "image")
 
         from physedit.judges import Judge, load_judge
 
@@ -97,7 +97,7 @@ class Distill:
             print(json.dumps(report.total | {"categories": report.categories, "problems": report.problems}))
         else:
             print(markdown_table("category", report.categories | {"(all)": report.total}))
-        _fail_with(report.problems, f"{len(report.problems)} of {len(rows)} rows could not be distilled.")
+        fail_with(report.problems, f"{len(report.problems)} of {len(rows)} rows could not be distilled.")
 
     def _require_valid_numbers(self) -> None:
         require_state_count(self.states)
@@ -144,22 +144,17 @@ class CheckData:
             print(f"{len(found.samples)} good samples.")
             for name, counter in counts.items():
                 print(f"{name.capitalize()}:", ", ".join(f"{key} ({count})" for key, count in counter.most_common(12)))
-        # Listed before the sheet is saved, which fails in a read-only dataset.
-        _list(found.problems)
-        if found.samples:
-            with replacing(sheet) as draft:
-                draw(found.samples).save(draft)
-            print(f"Contact sheet: {sheet}", file=sys.stderr if self.json else sys.stdout)
-        if found.problems:
-            raise PhysEditError(f"{self.data} has {len(found.problems)} problem(s).")
+        try:
+            if found.samples:
+                with replacing(sheet) as draft:
+                    draw(found.samples).save(draft)
+                print(f"Contact sheet: {sheet}", file=sys.stderr if self.json else sys.stdout)
+        finally:  # A read-only dataset takes no sheet, and its problems matter more.
+            fail_with(found.problems, f"{self.data} has {len(found.problems)} problem(s).")
 
 
-def _list(problems: Sequence[str]) -> None:
-    for problem in problems:
-        print(problem, file=sys.stderr)
-
-
-def _fail_with(problems: Sequence[str], summary: str) -> None:
-    _list(problems)
-    if problems:
-        raise PhysEditError(summary)
+def _read(manifest: Path, *columns: str) -> list[Row]:
+    rows = read_manifest(manifest)
+    if unused := unused_columns(rows, columns):
+        print(f"{manifest}: not using the column(s) {', '.join(unused)}.", file=sys.stderr)
+    return rows

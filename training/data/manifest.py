@@ -5,13 +5,15 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from physedit.errors import PhysEditError
 from physedit.files import read_text
 from physedit.limits import require_text
+
+from .problems import fail_with
 
 NO_CATEGORY = "uncategorised"
 
@@ -49,7 +51,8 @@ class Row:
         return PurePosixPath(self.cells[column].strip('"').replace("\\", "/"))
 
     def path(self, column: str) -> Path:
-        return self.manifest.parent / Path(self.typed_path(column)).expanduser()
+        path = Path(self.typed_path(column))
+        return path.expanduser() if path.parts[:1] == ("~",) else self.manifest.parent / path
 
     def seconds(self, column: str) -> float | None:
         """A time such as `1.5`, `1,5` or `0:01.5`."""
@@ -68,13 +71,21 @@ def read_manifest(path: Path) -> list[Row]:
     """Read the rows, or refuse the table with a list of every line whose columns cannot be told apart."""
     text = read_text(path)
     problems: list[str] = []
+    if re.match(r"\s*\[\s*\{", text):
+        raise PhysEditError(f"{path}: is one JSON array. Write JSON Lines: one object a line, without the brackets.")
     read = _json_lines if text.lstrip().startswith(("{", "[")) else _table
     rows = [Row(path, line, cells) for line, cells in read(text, problems) if cells]
-    if problems:
-        raise PhysEditError("\n".join(f"{path}, {problem}" for problem in problems))
+    if len(problems) == 1:
+        raise PhysEditError(f"{path}, {problems[0]}")
+    fail_with([f"{path}, {problem}" for problem in problems], f"{path}: {len(problems)} lines cannot be read.")
     if not rows:
         raise PhysEditError(f"{path}: has no rows.")
     return rows
+
+
+def unused_columns(rows: Sequence[Row], used: Iterable[str]) -> list[str]:
+    """These may be the user's own notes, or a misspelt `start`."""
+    return sorted({column for row in rows for column in row.cells} - {"instruction", "category", "checks", *used})
 
 
 def _json_lines(text: str, problems: list[str]) -> Iterator[tuple[int, Cells]]:

@@ -12,6 +12,8 @@ from physedit.limits import MAX_PIXELS
 from physedit.pictures import Size
 from physedit.trajectory import RECORD_NAME, Record, read_record, state_path
 
+from .problems import fail_with
+
 # Loose on purpose, so that `State 1.JPG` or `trajectory.json.txt` is reported rather than passed over.
 _LIKE_A_FRAME = re.compile(r"state[-_ ]?\d.*\.(png|jpe?g|webp|tiff?|bmp)", re.IGNORECASE)
 _LIKE_A_RECORD = re.compile(r"trajectory\.json.*", re.IGNORECASE)
@@ -53,8 +55,7 @@ def survey(root: Path) -> Survey:
 def require_samples(root: Path) -> list[Sample]:
     """The samples under `root`, provided that there are some and that none is bad."""
     found = survey(root)
-    if found.problems:
-        raise PhysEditError("\n".join([f"{root} has {len(found.problems)} problem(s):", *found.problems]))
+    fail_with(found.problems, f"{root} has {len(found.problems)} problem(s).")
     if not found.samples:
         raise PhysEditError(f"{root}: holds no trajectories. Make some with `physedit data import` or `simulate`.")
     return found.samples
