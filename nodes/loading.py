@@ -26,7 +26,9 @@ def weights_files() -> dict[str, Path]:
     return {name: path for name, path in (BUNDLED_MODELS | found).items() if path.is_file()}
 
 
-def make_editor(weights: str, model: Any, clip: Any, vae: Any) -> Editor:
+def make_editor(
+    weights: str, model: Any = None, clip: Any = None, vae: Any = None, qwen_edit_release: str = "auto"
+) -> Editor:
     path = weights_files().get(weights)
     if path is None and weights != NO_WEIGHTS:
         raise PhysEditError(f"{weights}: no such file in models/{MODEL_FOLDER}.")
@@ -40,7 +42,7 @@ def make_editor(weights: str, model: Any, clip: Any, vae: Any) -> Editor:
         raise PhysEditError(f"Connect {', '.join(missing)} from your stock loaders, or set weights to demo.")
     from .host import host_editor
 
-    return host_editor(model, clip, vae, path)
+    return host_editor(model, clip, vae, path, qwen_edit_release)
 
 
 def _inputs(weights_tooltip: str) -> list[io.Input]:
@@ -49,6 +51,15 @@ def _inputs(weights_tooltip: str) -> list[io.Input]:
         io.Model.Input("model", optional=True, tooltip="An image editing model, with any LoRAs already applied."),
         io.Clip.Input("clip", optional=True, tooltip="That model's text encoder."),
         io.Vae.Input("vae", optional=True, tooltip="That model's VAE."),
+        io.Combo.Input(
+            "qwen_edit_release",
+            ["auto", "first", "2511"],
+            default="auto",
+            optional=True,
+            advanced=True,
+            tooltip="Only for Qwen-Image-Edit, whose releases look alike. auto suits 2509 and Comfy-Org's 2511 files. "
+            "Choose first for the original release, and 2511 for a 2511 file from elsewhere.",
+        ),
     ]
 
 
@@ -77,8 +88,8 @@ class LoadEditor(io.ComfyNode):
         return _fingerprint(weights)
 
     @classmethod
-    def execute(cls, weights: str, model: Any = None, clip: Any = None, vae: Any = None) -> io.NodeOutput:
-        return io.NodeOutput(make_editor(weights, model, clip, vae))
+    def execute(cls, **inputs: Any) -> io.NodeOutput:
+        return io.NodeOutput(make_editor(**inputs))
 
 
 class LoadTeacher(io.ComfyNode):
@@ -111,7 +122,5 @@ class LoadTeacher(io.ComfyNode):
         return _fingerprint(weights)
 
     @classmethod
-    def execute(
-        cls, weights: str, strength: float, model: Any = None, clip: Any = None, vae: Any = None
-    ) -> io.NodeOutput:
-        return io.NodeOutput(Teacher(make_editor(weights, model, clip, vae), strength))
+    def execute(cls, strength: float, **inputs: Any) -> io.NodeOutput:
+        return io.NodeOutput(Teacher(make_editor(**inputs), strength))

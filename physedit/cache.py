@@ -58,9 +58,9 @@ class AttentionHook(Protocol):
     def __call__(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Heads: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Read:
-    """A denoising step: the text and the noisy state see the cache and each other."""
+    """A denoising step: the text and the noisy state see the cache and each other. Equal ones can share a batch."""
 
     cache: KVCache
     placement: Placement

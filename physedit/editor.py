@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import torch
+from einops import reduce, repeat
 from torch import Tensor
 
 from .cache import AttentionHook
@@ -138,6 +139,12 @@ class Editor(ABC):
 
     def wording(self, text: str, states: int) -> str:
         return naming_states(text, states) if self.trained else text
+
+
+def keep_token_lengths(guided: Tensor, positive: Tensor) -> Tensor:
+    """Qwen-Image-Edit's rule: guidance may turn the velocity of a 2 × 2 token, but not lengthen it."""
+    wanted, found = (reduce(each**2, "b c ... (h 2) (w 2) -> b 1 ... h w", "sum") for each in (positive, guided))
+    return guided * repeat((wanted / found).sqrt(), "... h w -> ... (h 2) (w 2)")
 
 
 def naming_states(text: str, states: int) -> str:

@@ -1,7 +1,12 @@
 """What is true of each model family in every host."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torch import Tensor
+
+from .flow import shifted_schedule
 from .options import Sampling
 
 
@@ -29,3 +34,8 @@ OMNIGEN2 = Family("omnigen2", "OmniGen2", Sampling(20, cfg=5, image_cfg=2), patc
 DEMO = Family("demo", "the PhysEdit demo model", Sampling(4), patch=8, stride=None, centred=True)
 
 FAMILIES = {family.name: family for family in (QWEN_IMAGE_21, QWEN_IMAGE_EDIT, FLUX2_KLEIN, OMNIGEN2, DEMO)}
+
+
+def omnigen2_schedule(steps: int, shape: Sequence[int]) -> Tensor:
+    """Its makers' schedule: even for a latent of 40 cells to a side, with a shift that grows with the side."""
+    return shifted_schedule(steps, math.sqrt(shape[-2] * shape[-1]) / 40)

@@ -120,7 +120,12 @@ class History:
         return _Written(prompt, KVCache((prefill.entry,)), 1, first_state_offset - self._stride)
 
     def _run(self, frame: Tensor, context: Context, hook: Write | Prefill) -> None:
-        unused = self.editor.predict(frame, 0.0, context)
+        try:
+            unused = self.editor.predict(frame, 0.0, context)
+        except BaseException:
+            # No cache holds this entry yet, and the traceback would keep it on the device.
+            hook.entry.clear()
+            raise
         if torch.is_grad_enabled() and unused.requires_grad:
             # Sharded weights are gathered for the backward pass only when it enters a block through its output.
             keys, values = hook.entry[0]
