@@ -1,4 +1,4 @@
-"""Time rollouts of four states against stock edits, with random bf16 weights at the models' real widths.
+"""Time rollouts of four states against stock edits, with random weights at the models' real widths.
 
 Each way goes through `physedit.rollout`. The text encoder and the VAE are left out of all of them.
 """
@@ -6,6 +6,7 @@ Each way goes through `physedit.rollout`. The text encoder and the VAE are left 
 import argparse
 import gc
 import json
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,6 @@ from diffusers.models.transformers.transformer_qwenimage21 import QwenImage21KVC
 from timing import Clock, FullDepthClock, building_on, clock_for, peak_memory, timed
 from torch import Tensor
 from torch.nn.functional import pad
-from tqdm import tqdm
 
 from physedit.backbones.backbone import Backbone, Embedding
 from physedit.backbones.qwen_image_21 import QwenImage21, run_transformer
@@ -50,7 +50,7 @@ class WithoutEncoders(Backbone):
 
     def random_text(self, text: str, picture_tokens: int, width: int) -> Tensor:
         tokens = TEMPLATE_TOKENS + picture_tokens + len(text.split())
-        return torch.randn(1, tokens, width, device=self.device, dtype=self.network.dtype)
+        return torch.randn(1, tokens, width, device=self.device, dtype=self.dtype)
 
 
 class Qwen21(WithoutEncoders, QwenImage21):
@@ -113,8 +113,9 @@ MODELS = (
             "qwen21_refeed": Way(Qwen21, "native", STATES),
             "qwen21_exact_1": Way(Qwen21, "prefix", 1),
             "qwen21_exact_2": Way(Qwen21, "prefix", 2),
-            "qwen21_exact": Way(Qwen21, "prefix", STATES),
+            "qwen21_exact_4": Way(Qwen21, "prefix", STATES),
             "qwen21_draft": Way(Qwen21, "prefix", STATES, "draft"),
+            "qwen21_exact_8": Way(Qwen21, "prefix", 8),
         },
     ),
     Model(
@@ -158,13 +159,13 @@ def run(editor: Backbone, way: Way, side: int, steps: int | None = None) -> None
 
 
 def measure(model: Model, device: torch.device, given: argparse.Namespace) -> dict[str, dict[str, float]]:
-    with building_on(device, torch.bfloat16):
+    with building_on(device):
         network = model.network(num_layers=given.layers or (model.depth if device.type == "cuda" else 1))
     clock = FullDepthClock(clock_for(device, given.cpu_time), network.transformer_blocks, model.depth)
     scheduler = FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True)
     pipeline = SimpleNamespace(transformer=network, scheduler=scheduler, config=SimpleNamespace(sample_sigmas=None))
     found = {}
-    for name, way in tqdm(model.ways.items(), type(network).__name__):
+    for name, way in model.ways.items():
         for block in network.transformer_blocks:
             vars(block.attn).pop("forward", None)  # The last editor's interception.
         editor = way.editor(name, pipeline)
@@ -177,6 +178,7 @@ def measure(model: Model, device: torch.device, given: argparse.Namespace) -> di
         with peak_memory(device) as peak:
             _, seconds = timed(partial(run, editor, way, given.side), clock)
         found[name] = {"seconds": seconds - passes.spent + passes.booked, "peak_gib": peak.gib}
+        print(name, found[name], file=sys.stderr, flush=True)
     return found
 
 
@@ -185,7 +187,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--side", type=int, default=1024, help="of the picture, in pixels")
     parser.add_argument("--layers", type=int, help="how many to build (default: all on a GPU, one on a CPU)")
-    parser.add_argument("--repeats", type=int, default=3 if device.type == "cuda" else 1, help="of each kind of pass")
+    parser.add_argument("--repeats", type=int, default=2 if device.type == "cuda" else 1, help="of each kind of pass")
     parser.add_argument("--every-pass", action="store_true", help="run every step rather than one of each kind")
     parser.add_argument("--cpu-time", action="store_true", help="count CPU time, which a busy machine disturbs less")
     parser.add_argument("--json", action="store_true", help="print on one line")
@@ -201,9 +203,9 @@ def main() -> None:
         "torch": torch.__version__,
         "settings": vars(given),
         "ways": ways,
-        "peak_gib_by_states": {1: peak["qwen21_exact_1"], 2: peak["qwen21_exact_2"], STATES: peak["qwen21_exact"]},
+        "peak_gib_by_states": {states: peak[f"qwen21_exact_{states}"] for states in (1, 2, 4, 8)},
         "ratios": {
-            "vs_refeed": seconds["qwen21_refeed"] / seconds["qwen21_exact"],
+            "vs_refeed": seconds["qwen21_refeed"] / seconds["qwen21_exact_4"],
             "vs_chain": seconds["qwen21_chain"] / seconds["qwen21_draft"],
             "cost_qwen21": seconds["qwen21_draft"] / seconds["qwen21_stock"],
             "cost_adapter": seconds["edit_draft"] / seconds["edit_stock"],

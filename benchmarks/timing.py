@@ -82,10 +82,10 @@ def peak_memory(device: torch.device) -> Iterator[Peak]:
 
 
 @contextmanager
-def building_on(device: torch.device, dtype: torch.dtype) -> Iterator[None]:
-    """Modules made inside get their random weights right there, so a large one is never held in fp32."""
+def building_on(device: torch.device) -> Iterator[None]:
+    """Modules made inside get their random weights right there, in the precision that `load_editor` would give."""
     usual = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
+    torch.set_default_dtype(torch.float32 if device.type == "cpu" else torch.bfloat16)
     try:
         with device:
             yield

@@ -24,6 +24,8 @@ class Backbone(Editor):
 
     has_encoders = True
     """False if `encode` and `embed` cost next to nothing, and `embed` looks at no picture."""
+    onload_device: torch.device | None = None
+    """Where the network runs, if its weights wait on the CPU."""
 
     def __init__(self, name: str, network: Any) -> None:
         self.name = name
@@ -41,12 +43,16 @@ class Backbone(Editor):
 
     @property
     def device(self) -> torch.device:
-        device: torch.device = self.network.device
-        return device
+        # The network's own `device` and `dtype` walk every module, which takes milliseconds.
+        return self.onload_device or next(self.network.parameters()).device
+
+    @property
+    def dtype(self) -> torch.dtype:
+        dtype: torch.dtype = next(self.network.parameters()).dtype
+        return dtype
 
     def predict(self, latents: Tensor, time: Time, context: Context) -> Tensor:
-        # diffusers walks every module to find either, which takes milliseconds.
-        device, dtype = self.device, self.network.dtype
+        device, dtype = self.device, self.dtype
 
         def ready(tensor: Tensor) -> Tensor:
             return match_batch(tensor.to(device, dtype if tensor.is_floating_point() else tensor.dtype), len(latents))
@@ -64,7 +70,7 @@ class Backbone(Editor):
         if self.device.type != "cuda":
             return False
         width = self.attention_layers()[0].to_k.out_features
-        cache_bytes = 2 * len(self.attention_layers()) * tokens * width * self.network.dtype.itemsize
+        cache_bytes = 2 * len(self.attention_layers()) * tokens * width * self.dtype.itemsize
         idle = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         # Activations, and one layer's joined keys, need room beside the cache.
         return bool(1.25 * cache_bytes + 2**31 > torch.cuda.mem_get_info(self.device)[0] + idle)

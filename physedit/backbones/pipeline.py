@@ -33,6 +33,7 @@ class PipelineBackbone(Backbone):
         self.pipeline.vae.to(device)
         if may_offload_network and not _fits(self.network, device):
             self.network.enable_group_offload(device, num_blocks_per_group=1, low_cpu_mem_usage=True)
+            self.onload_device = device
         else:
             self.network.to(device)
         if _fits(encoder := self.pipeline.text_encoder, device):
