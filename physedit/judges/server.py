@@ -10,11 +10,11 @@ from threading import Event
 from typing import Annotated, Any
 
 import requests
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from ..errors import PhysEditError
 from ..pictures import Picture, to_pil
-from .protocol import ANSWER_TOKENS, WRITING_TOKENS, Answer, Poll, question_prompt, yes_probability
+from .protocol import ANSWER_TOKENS, WRITING_TOKENS, Answer, Poll, question_prompt, without_thoughts, yes_probability
 from .settings import Server
 from .views import shrink
 
@@ -25,6 +25,7 @@ _LONGEST_PAUSE = 30.0
 _POLL_INTERVAL = 0.05
 _REQUESTS_AT_ONCE = 4
 _PASSING_FAULTS = (408, 429, 500, 502, 503, 504)
+_THIS_MACHINE = ("localhost", "127.0.0.1", "[::1]", "0.0.0.0")
 _LOGPROBS = {"logprobs": True, "top_logprobs": 20}
 
 
@@ -40,6 +41,8 @@ class _Logprobs(BaseModel):
 
 class _Message(BaseModel):
     content: str | None = None
+    # vLLM and Ollama use the first name, and llama.cpp the second.
+    reasoning: str | None = Field(None, validation_alias=AliasChoices("reasoning", "reasoning_content"))
 
 
 class _Choice(BaseModel):
@@ -108,16 +111,13 @@ class ServerJudge:
 
     def _post(self, body: dict[str, Any], abandoned: Event) -> Answer:
         server = self._server
-        url = str(server.url).rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        headers = {"Authorization": f"Bearer {server.key}"} if server.key else {}
         pause, fault = 0.0, ""
         for attempt in range(server.retries + 1):
             if abandoned.wait(min(pause, _LONGEST_PAUSE)):
                 break
             pause = FIRST_PAUSE * 2**attempt
             try:
-                # A redirect would take the pictures to an address that the user never chose.
-                response = requests.post(url, json=body, headers=headers, timeout=server.timeout, allow_redirects=False)
+                response = self._send(body)
             except requests.Timeout:
                 fault = f"did not answer within {server.timeout:g} s"
             except requests.RequestException as error:
@@ -133,6 +133,15 @@ class ServerJudge:
                     pause = float(asked)
         raise PhysEditError(f"The server '{self.name}' {fault}. Tries: {server.retries + 1}.")
 
+    def _send(self, body: dict[str, Any]) -> requests.Response:
+        server = self._server
+        url = str(server.url).rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        headers = {"Authorization": f"Bearer {server.key}"} if server.key else {}
+        with requests.Session() as session:
+            # A system proxy must not get pictures meant for this machine, nor a redirect take them elsewhere.
+            session.trust_env = server.url.host not in _THIS_MACHINE
+            return session.post(url, json=body, headers=headers, timeout=server.timeout, allow_redirects=False)
+
     def _read(self, response: requests.Response) -> Answer:
         try:
             choice = _Completion.model_validate_json(response.content).choices[0]
@@ -140,9 +149,10 @@ class ServerJudge:
             raise PhysEditError(
                 f"The server '{self.name}' sent something other than a chat completion. Its url usually ends in /v1."
             ) from None
-        reply = self._without_key(choice.message.content or "").strip()
-        # With no reply, any probabilities belong to the first word of a thought.
-        tokens = choice.logprobs.content if choice.logprobs and reply else None
+        thought = f"<think>{choice.message.reasoning}</think>" if choice.message.reasoning else ""
+        reply = self._without_key(thought + (choice.message.content or "")).strip()
+        # A thought comes before the answer, so the first token's probabilities would be the thought's.
+        tokens = choice.logprobs.content if choice.logprobs and reply and reply == without_thoughts(reply) else None
         likely = tokens[0].top_logprobs if tokens else None
         return Answer(yes_probability((t.token, t.logprob) for t in likely or () if t.logprob is not None), reply)
 

@@ -64,6 +64,25 @@ def test_the_first_word_of_a_hidden_thought_is_not_the_answer(connect, scene):
         assert connect(server).ask([scene], ["Is it?"])[0].yes is None
 
 
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+@pytest.mark.parametrize(("text", "said"), [("No", False), ("", None)])
+def test_a_separate_thought_is_kept_in_the_reply_and_is_not_the_answer(connect, scene, field, text, said):
+    reply = completion(text, {"Yes": 0.9})
+    reply["choices"][0]["message"][field] = "Yes, let me look"
+    with mock_server(lambda _: reply) as server:
+        [answer] = connect(server).ask([scene], ["Is it?"])
+    assert (answer.yes, answer.p_yes, answer.reply) == (said, None, f"<think>Yes, let me look</think>{text}")
+
+
+def test_pictures_for_this_machine_do_not_go_through_the_systems_proxy(connect, scene, monkeypatch):
+    with mock_server(lambda _: completion("Yes")) as server, mock_server(lambda _: completion("No")) as proxy:
+        for name in "no_proxy", "NO_PROXY":
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        assert connect(server).write([scene], "Plan") == "Yes"
+    assert not proxy.requests
+
+
 def test_a_server_that_refuses_logprobs_is_not_asked_for_them_again(connect, scene):
     with mock_server(lambda body: (400, "no logprobs", {}) if "logprobs" in body else completion("Yes")) as server:
         judge = connect(server)
