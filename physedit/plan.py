@@ -1,6 +1,6 @@
 """From an instruction to checks on its outcome, and to stage prompts that spell out its consequences.
 
-Judges do not sample, so each retry has a prompt of its own, simpler than the one before. No prompt holds an example,
+Judges do not sample, so each retry sets a simpler task than the one before. No prompt holds an example,
 because small models copy it, and a copied check passes on any picture.
 """
 
@@ -39,7 +39,15 @@ Consider shadows, reflections, things that fall or settle, light on nearby surfa
 changes of state. The last one leaves the scene at rest.
 Write each as a command to an image editor that makes sense by itself, on one numbered line. Write nothing else."""
 
-_CONSEQUENCES_BRIEFLY = '"{instruction}" List {count} visible effect(s) of doing this, numbered.'
+# Each with the question that tells whether it can apply to a photo. In the order of cause and effect.
+_USUAL_CONSEQUENCES = {
+    "Is one object resting on top of another?": "Let anything that has lost its support fall and come to rest.",
+    "Is there a cushion or anything else soft?": "Let soft things sink under a weight, and recover without one.",
+    "Is there a lamp or a flame?": "Make the light on nearby surfaces match the light sources as they are now.",
+    "Is there a shadow?": "Make the shadows match the objects and the light as they are now.",
+    "Is there a reflection?": "Make the reflections match the objects as they are now.",
+    "Is there clear glass or clear liquid?": "Make what is seen through glass or liquid bend as it now should.",
+}
 
 _YES_NO_QUESTION = re.compile(r"(?!(?:what|why|how|where|when|which|who)\b).*[?？]", re.IGNORECASE)
 
@@ -84,14 +92,14 @@ def plan_stages(judge: Judge, source: Picture, instruction: str, states: int) ->
     """One prompt for each state. The first begins with the instruction itself, so a poor plan cannot lose it."""
     instruction = " ".join(require_text(instruction, "instruction").split())
     count = max(1, require_state_count(states) - 1)
-    for prompt, pictures in (_CONSEQUENCES, [source]), (_CONSEQUENCES_BRIEFLY, []):
-        text = prompt.format(instruction=instruction, count=count)
-        reply = judge.write(pictures, text, max_tokens=max(WRITING_TOKENS, 64 * count))
-        consequences = _read_consequences(reply, instruction)
-        if len(consequences) >= count:
-            merged = merge_stages(consequences[:MAX_STATES], count)
-            return merge_stages([instruction, *merged], states)
-    raise MalformedPlanError("stages", reply)
+    prompt = _CONSEQUENCES.format(instruction=instruction, count=count)
+    reply = judge.write([source], prompt, max_tokens=max(WRITING_TOKENS, 64 * count))
+    consequences = _read_consequences(reply, instruction)
+    if len(consequences) < count:
+        consequences = _choose_consequences(judge, source, count)
+    if len(consequences) < count:
+        raise MalformedPlanError("stages", reply)
+    return merge_stages([instruction, *merge_stages(consequences[:MAX_STATES], count)], states)
 
 
 def parse_stages(text: str) -> tuple[str, ...]:
@@ -113,6 +121,14 @@ def merge_stages(stages: Sequence[str], count: int) -> tuple[str, ...]:
     sentences = [f"{stage}." if stage[-1:].isalnum() else stage for stage in stages]
     bounds = [len(stages) * index // count for index in range(count + 1)]
     return tuple(" ".join(sentences[start:end]) for start, end in pairwise(bounds))
+
+
+def _choose_consequences(judge: Judge, source: Picture, most: int) -> list[str]:
+    """The likeliest of the usual ones. A model too small to write consequences can still say what a photo holds."""
+    answers = dict(zip(_USUAL_CONSEQUENCES.values(), judge.ask([source], list(_USUAL_CONSEQUENCES)), strict=True))
+    applying = [stage for stage, answer in answers.items() if answer.yes]
+    likeliest = sorted(applying, key=lambda stage: answers[stage].p_yes or 1, reverse=True)[:most]
+    return [stage for stage in applying if stage in likeliest]
 
 
 def _read_checks(reply: str, needs_answers: bool) -> tuple[Check, ...]:
