@@ -50,6 +50,7 @@ def test_without_a_judge_there_is_one_rollout_at_full_size_and_no_claim(scene):
     assert size_of(edited.picture) == size_of(edited.change) == (128, 192)
     assert size_of(edited.trajectory.change) == (64, 96)
     assert edited.picture[0, 96, 144] > 0.9
+    assert edited.change[80:112, 128:160].min() == 1
     assert torch.equal(edited.picture[:, :40], scene[:, :40])
 
 
@@ -77,7 +78,9 @@ def test_the_budget_holds_and_the_best_candidate_comes_back(scene, tmp_path):
     saved = load_trajectory(tmp_path / "saved")
     assert [run.settings["candidate"] for run in (saved, *saved.rivals)] == [1, 3, 4, 0, 2]
     assert (saved.settings["passed"], saved.settings["score"]) == (False, 0)
-    assert 0 < saved.settings["restore"]["changed"] < 0.2
+    # Each candidate changed a slightly different share, so this tells the winner's report from a rival's.
+    shares = [run.settings["restore"]["changed"] for run in (saved, *saved.rivals)]
+    assert shares[0] == float(edited.change.mean()) not in shares[1:]
 
 
 def test_a_number_of_states_gives_best_of_g_with_fresh_noise(scene):
