@@ -2,12 +2,12 @@
 
 import argparse
 import json
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from timing import clock_for, timed
 from torch import Tensor
 from tqdm import tqdm
 
@@ -34,7 +34,7 @@ QUESTIONS = (
 
 @torch.inference_mode()
 def one_by_one(judge: LocalJudge, picture: Picture) -> Tensor:
-    """The usual way, tuned alike: one pass for each question, with the picture prepared once and no generation."""
+    """The usual way, tuned alike: one pass for each question, with no generation and no logits but the last."""
     image = to_pil(picture)
     logits = []
     for question in QUESTIONS:
@@ -46,19 +46,14 @@ def one_by_one(judge: LocalJudge, picture: Picture) -> Tensor:
     return torch.stack(logits)
 
 
-def seconds(work: Callable[[], Any], clock: Callable[[], float]) -> float:
-    start = clock()
-    work()
-    return clock() - start
-
-
-def speed(model: str, repeats: int, clock: Callable[[], float]) -> dict[str, Any]:
+def speed(model: str, repeats: int, cpu_time: bool) -> dict[str, Any]:
     judge = LocalJudge(*load_model(model))
+    clock = clock_for(judge.model.device, cpu_time)
     picture = resize(torch.rand(3, 12, 12, generator=torch.Generator().manual_seed(0)), (1024, 1024))
     checks = [Check(question) for question in QUESTIONS]
     ways = {"ours": lambda: verify(judge, [picture], checks), "one_by_one": lambda: one_by_one(judge, picture)}
     # The first round warms up, and the two ways take turns so that a busy spell hits both.
-    rounds = [{name: seconds(way, clock) for name, way in ways.items()} for _ in tqdm(range(repeats + 1))][1:]
+    rounds = [{name: timed(way, clock)[1] for name, way in ways.items()} for _ in tqdm(range(repeats + 1))][1:]
     best = {name: min(times[name] for times in rounds) for name in ways}
     setting = {"model": model, "device": str(judge.model.device), "dtype": str(judge.model.dtype)}
     return setting | {"seconds": best, "ratios": {"vs_one_by_one": best["one_by_one"] / best["ours"]}}
@@ -91,7 +86,7 @@ def main() -> None:
     if given.accuracy:
         result = accuracy(load_judge(given.model), given.accuracy, json.loads(read_text(given.accuracy / "cases.json")))
     else:
-        result = speed(given.model, given.repeats, time.process_time if given.cpu_time else time.perf_counter)
+        result = speed(given.model, given.repeats, given.cpu_time)
     print(json.dumps(result, indent=None if given.json else 2))
 
 
