@@ -64,7 +64,11 @@ class Card(BaseModel, frozen=True):
 def save_weights(tensors: Mapping[str, Tensor], card: Card, path: Path) -> None:
     named = {KEY_PREFIX + name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with replacing(path) as draft:
+        draft.touch()
+        usual_mode = draft.stat().st_mode
         save_file(named, draft, metadata={"physedit": card.model_dump_json()})
+        # safetensors makes files that only their owner can read, and ComfyUI often runs as someone else.
+        draft.chmod(usual_mode)
 
 
 def read_card(path: Path) -> Card:

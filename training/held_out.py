@@ -15,7 +15,7 @@ from physedit.noise import derive_seed, seeded_noise
 from physedit.rollout import unroll
 from physedit.sheet import contact_sheet
 
-from .data.batches import Batch, Reader
+from .data.batches import Reader
 from .data.order import Request, lengths_for
 from .data.survey import Sample
 from .objective import Objective
@@ -32,7 +32,10 @@ def log_held_out(objective: Objective[Any, Any], reader: Reader, samples: Sequen
     for number, sample in enumerate(samples):
         states = lengths_for(sample, reader.settings.states)[0]
         batch = reader.read(Request((sample,), states, seed=number)).to(accelerator.device)
-        latents = objective.learner.run(partial(_sample, editor, batch))
+        # Guidance needs the negative prompt, which a batch brings only if the objective trains it.
+        negative = batch.prompts.get("negative") if editor.defaults.cfg != 1 else None
+        prompts = Prompts(batch.prompts["positive"], negative, cfg=editor.defaults.cfg)
+        latents = objective.learner.run(partial(roll_out_batch, editor, batch.source, prompts, states, number))
         if accelerator.is_main_process:
             pictures = [editor.decode(latent)[0] for latent in (batch.source, *latents, batch.states[-1])]
             result, truth = pictures[-2:]
@@ -51,17 +54,12 @@ def log_held_out(objective: Objective[Any, Any], reader: Reader, samples: Sequen
         )
 
 
-def _sample(editor: Editor, batch: Batch) -> list[Tensor]:
-    shape = tuple(batch.source.shape)
-    # Guidance needs the negative prompt, which a batch brings only if the objective trains it.
-    negative = batch.prompts.get("negative") if editor.defaults.cfg != 1 else None
-    prompts = Prompts(batch.prompts["positive"], negative, cfg=editor.defaults.cfg)
+def roll_out_batch(editor: Editor, source: Tensor, prompts: Prompts, states: int, seed: int) -> list[Tensor]:
+    """Each state's latents, for a whole batch of encoded sources at once."""
+    shape = tuple(source.shape)
 
     def sample(index: int, guidance: Guidance) -> Tensor:
-        noise = seeded_noise(shape, derive_seed("held out", batch.seed, index))
-        return editor.denoise(
-            torch.zeros_like(batch.source), noise, editor.schedule(editor.defaults.steps, shape), guidance
-        )
+        noise = seeded_noise(shape, derive_seed("held out", seed, index))
+        return editor.denoise(torch.zeros_like(source), noise, editor.schedule(editor.defaults.steps, shape), guidance)
 
-    count = len(batch.states)
-    return unroll(History(editor, batch.source), [prompts] * count, [shape] * count, sample)
+    return unroll(History(editor, source), [prompts] * states, [shape] * states, sample)

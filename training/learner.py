@@ -39,7 +39,7 @@ class Learner:
         if settings.gradient_checkpointing:
             editor.network.enable_gradient_checkpointing(checkpoint_with_hook)
         self.root = _Root(editor.network.to(accelerator.device))
-        wants_shards = settings.fsdp or accelerator.distributed_type == DistributedType.FSDP
+        wants_shards = settings.parallelism == "fsdp" or accelerator.distributed_type == DistributedType.FSDP
         self.sharded = wants_shards and torch.distributed.is_initialized()
         self._spread = self._shard() if self.sharded else accelerator.prepare(self._in_full_precision(self.root))
         self.parameters = [parameter for parameter in self.root.parameters() if parameter.requires_grad]

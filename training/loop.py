@@ -34,7 +34,7 @@ def train(settings: Settings, make_objective: type[Objective[Any, Any]]) -> Path
     make_objective.check_data(settings, samples)
     start = finished_steps(settings)
     # A causal layout leaves some weights unused, such as the last block's text stream.
-    ddp = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+    ddp = DistributedDataParallelKwargs(find_unused_parameters=True)
     accelerator = Accelerator(
         mixed_precision="no", log_with="tensorboard", project_dir=settings.out, kwargs_handlers=[ddp]
     )

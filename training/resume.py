@@ -21,7 +21,7 @@ WEIGHTS_NAME = "model.safetensors"
 
 _FREE_TO_CHANGE = {
     *("steps", "epochs", "learning_rate", "data", "out", "cache", "workers"),
-    *("gradient_checkpointing", "fsdp", "log_every", "save_every"),
+    *("gradient_checkpointing", "parallelism", "log_every", "save_every"),
 }
 
 warnings.filterwarnings("ignore", "torch.distributed is (disabled|unavailable)")

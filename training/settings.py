@@ -70,8 +70,8 @@ class Settings:
     """Of the arithmetic, and of a file of all weights. What is trained is kept in fp32."""
     gradient_checkpointing: bool = True
     """Run each block again in the backward pass rather than keep its activations."""
-    fsdp: bool = False
-    """Shard weights, gradients and optimiser state over the processes."""
+    parallelism: Literal["ddp", "fsdp"] = "ddp"
+    """With several processes, `fsdp` shards weights, gradients and optimiser state over them."""
     log_every: int = 10
     """Steps between figures in TensorBoard."""
     save_every: int = 500

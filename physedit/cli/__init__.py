@@ -24,6 +24,7 @@ COMMANDS = {
     "train sft": ("physedit.training.commands.train:Sft", "Train a causal editor on trajectories."),
     "train grpo": ("physedit.training.commands.train:Grpo", "Improve a causal editor with a judge's rewards."),
     "eval simulated": ("physedit.training.commands.simulated:Simulated", "Score a model on simulated scenes."),
+    "eval ablation": ("physedit.training.commands.ablation:Ablation", "Rerun the paper's ablation on the demo model."),
     "eval picabench": ("physedit.training.commands.benchmarks:Picabench", "Score edits on PICABench."),
     "eval imgedit": ("physedit.training.commands.benchmarks:Imgedit", "Score edits on ImgEdit-Bench."),
     "eval risebench": ("physedit.training.commands.benchmarks:Risebench", "Score edits on RISEBench."),

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 import torch
+from PIL import Image
 
 from physedit.sheet import contact_sheet
 from physedit.training.evaluation.simulated import draw, evaluate, summarise
@@ -33,6 +36,20 @@ def test_the_sheet_has_a_line_for_each_category(scenes):
     one, eight = (draw(evaluate(lambda source, _: source, scenes[:count])) for count in (1, 10))
     assert one.width == eight.width
     assert round(eight.height / one.height) == 8
+
+
+def test_the_command_scores_new_and_stored_scenes_alike(physedit, scenes, tmp_path):
+    command = ("eval", "simulated", "--model", "demo", "--count", 2, "--seed", 3, "--states", 1)
+    status, new, _ = physedit(*command, "--json")
+    assert status == 0
+    assert physedit(*command, "--json", "--data", scenes[0].parent)[1] == new
+    summary = json.loads(new)
+    assert list(summary["categories"]) == list(CATEGORIES)[:2]
+
+    table = physedit(*command, "--data", scenes[0].parent, "--out", tmp_path)[1]
+    assert table.splitlines()[-1].split() == ["overall", "2", f"{summary['acc']:.1f}", f"{summary['con']:.1f}"]
+    with Image.open(tmp_path / "sheet.png") as sheet:
+        assert sheet.height > 2 * 96
 
 
 def test_a_contact_sheet_shows_every_picture_whatever_its_shape():

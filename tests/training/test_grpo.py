@@ -57,7 +57,7 @@ def test_the_ratio_is_one_and_the_kl_zero_until_the_first_update(assemble, setti
     with torch.no_grad():
         experience = objective.gather(batch, Step(0, 1))
     loss, figures = objective.loss(experience)
-    assert (figures["ratio"], figures["kl"], figures["clipped"]) == pytest.approx((1, 0, 0), abs=1e-6)
+    assert [figures[name].item() for name in ("ratio", "kl", "clipped")] == pytest.approx([1, 0, 0], abs=1e-6)
     assert [len(moves) for moves in experience.rollouts.moves] == [2, 2]
 
     loss.backward()

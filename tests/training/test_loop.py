@@ -85,8 +85,8 @@ def test_two_processes_equal_one_with_ddp_and_with_a_resumed_fsdp(tiny_demo, tmp
     one = read_tensors(run(settings, steps=3))
     runs = [
         {"out": tmp_path / "ddp", "steps": 3},
-        {"out": tmp_path / "fsdp", "steps": 2, "fsdp": True},
-        {"out": tmp_path / "fsdp", "steps": 3, "fsdp": True},
+        {"out": tmp_path / "fsdp", "steps": 2, "parallelism": "fsdp"},
+        {"out": tmp_path / "fsdp", "steps": 3, "parallelism": "fsdp"},
     ]
     commands = [["train", "sft", *flags(settings | changes)] for changes in runs]
     script = tmp_path / "launch.py"

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from physedit.errors import PhysEditError
 from physedit.files import replacing
 from physedit.limits import require_state_count
+from physedit.options import Options, Preset
 
 
 @dataclass
@@ -22,6 +24,8 @@ class Simulated:
     """A cDiT adapter for the model."""
     states: int | None = None
     """How many states each rollout has. The default is what the weights were trained for."""
+    preset: Preset | None = None
+    """exact or draft. The default is the weights' own."""
     count: int | None = None
     """How many scenes: 64 by default, or all of those in --data."""
     seed: int = 1000
@@ -46,11 +50,9 @@ class Simulated:
         from ..evaluation.simulated import draw, evaluate, summarise
 
         editor = load_editor(self.model, self.adapter)
+        roll = partial(rollout, editor, states=self.states, seed=self.seed, options=Options(preset=self.preset))
         with TemporaryDirectory() as scratch:
-            scores = evaluate(
-                lambda source, text: rollout(editor, source, text, states=self.states, seed=self.seed).result,
-                stored or self._new_scenes(Path(scratch)),
-            )
+            scores = evaluate(lambda *task: roll(*task).result, stored or self._new_scenes(Path(scratch)))
             summary = summarise(scores)
             print(json.dumps(summary, indent=2) if self.json else _table(summary))
             if self.out:
