@@ -96,6 +96,7 @@ class Backbone(Editor):
     def require_fit(self, tensors: Mapping[str, Tensor], card: Card, path: Path) -> None:
         card.require_family(self.family, path)
         own = self.network.state_dict()
+        shapes: dict[str, tuple[int, ...]]
         if card.kind == "full":
             unmatched = own.keys() - tensors.keys()
             shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
@@ -103,7 +104,7 @@ class Backbone(Editor):
             factors = _lora_factors(tensors)
             unmatched = tensors.keys() ^ {name for pair in factors.values() for name in pair}
             whole = {name: pair for name, pair in factors.items() if unmatched.isdisjoint(pair)}
-            shapes = {name: (len(tensors[up]), tensors[down].shape[-1]) for name, (up, down) in whole.items()}
+            shapes = {name: _product_shape(tensors[up], tensors[down]) for name, (up, down) in whole.items()}
         unmatched |= {name for name, shape in shapes.items() if name not in own or own[name].shape != shape}
         if unmatched:
             raise PhysEditError(
@@ -116,3 +117,8 @@ def _lora_factors(tensors: Mapping[str, Tensor]) -> dict[str, tuple[str, str]]:
     """For each weight that a LoRA changes, the names of the two matrices whose product is the change."""
     modules = {name.rsplit(".", 2)[0] for name in tensors}
     return {f"{module}.weight": (f"{module}.lora_B.weight", f"{module}.lora_A.weight") for module in modules}
+
+
+def _product_shape(up: Tensor, down: Tensor) -> tuple[int, ...]:
+    """Empty if the two do not multiply."""
+    return (len(up), down.shape[1]) if up.ndim == down.ndim == 2 and up.shape[1] == len(down) else ()

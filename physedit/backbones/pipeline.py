@@ -46,11 +46,16 @@ class PipelineBackbone(Backbone):
         device: torch.device = get_module_execution_device(self.pipeline.text_encoder)
         return device
 
+    def wording(self, text: str, states: int) -> str:
+        # The tokenizers would read <|image_pad|> or <|im_end|> in a user's text as part of the chat template.
+        return super().wording(text, states).replace("<|", "< |")
+
     def schedule(self, steps: int, shape: Sequence[int]) -> Tensor:
         tokens = shape[-2] * shape[-1] // self.family.patch**2
         scheduler = self.pipeline.scheduler
-        scheduler.set_timesteps(sigmas=self.unshifted_times(steps), mu=self.log_shift(tokens, steps))
         # Stretching a one-step schedule to its terminal time divides zero by zero.
+        with np.errstate(invalid="ignore"):
+            scheduler.set_timesteps(sigmas=self.unshifted_times(steps), mu=self.log_shift(tokens, steps))
         times: Tensor = scheduler.sigmas.nan_to_num(1.0)
         return times
 

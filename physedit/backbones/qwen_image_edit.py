@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 from diffusers.pipelines.qwenimage.pipeline_qwenimage_edit_plus import CONDITION_IMAGE_SIZE, calculate_dimensions
-from einops import rearrange, reduce, repeat
+from einops import rearrange
 from PIL import Image
 from torch import Tensor
 
-from ..editor import Context
+from ..editor import Context, keep_token_lengths
 from ..families import QWEN_IMAGE_EDIT
 from ..pictures import Picture, to_pil
 from ..positions import Rope
@@ -56,9 +56,7 @@ class QwenImageEdit(QwenPipelineBackbone):
         return rearrange(output[:, : rows * columns], "b (h w) (c p q) -> b c (h p) (w q)", h=rows, p=2, q=2)
 
     def rescale(self, guided: Tensor, positive: Tensor) -> Tensor:
-        """Guidance may turn a token's velocity, but not lengthen it."""
-        wanted, found = (reduce(each**2, "b c (h 2) (w 2) -> b h w", "sum") for each in (positive, guided))
-        return guided * repeat((wanted / found).sqrt(), "b h w -> b 1 (h 2) (w 2)")
+        return keep_token_lengths(guided, positive)
 
 
 class QwenImageEditPlus(QwenImageEdit):

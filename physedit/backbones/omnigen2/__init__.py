@@ -1,6 +1,5 @@
-"""OmniGen2. diffusers has no pipeline for it, so the prompt and the schedule are spelt out here."""
+"""OmniGen2. diffusers has no pipeline for it, so its prompt and its parts are spelt out here."""
 
-import math
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -11,8 +10,7 @@ from torch import Tensor
 from transformers import AutoTokenizer, Qwen2_5_VLForConditionalGeneration
 
 from ...editor import Context
-from ...families import OMNIGEN2
-from ...flow import shifted_schedule
+from ...families import OMNIGEN2, omnigen2_schedule
 from ...pictures import Picture
 from ...positions import Rope
 from ..backbone import Embedding
@@ -24,8 +22,6 @@ CHAT = (
     "<|im_start|>system\nYou are a helpful assistant that generates high-quality images based on user instructions."
     "<|im_end|>\n<|im_start|>user\n{}<|im_end|>\n"
 )
-UNSHIFTED_SIDE = 40
-"""The schedule is even for a latent with this many cells to a side, and its shift grows with the side."""
 
 
 class OmniGen2(PipelineBackbone):
@@ -49,7 +45,7 @@ class OmniGen2(PipelineBackbone):
         return [block.attn for block in self.network.layers]
 
     def schedule(self, steps: int, shape: Sequence[int]) -> Tensor:
-        return shifted_schedule(steps, math.sqrt(shape[-2] * shape[-1]) / UNSHIFTED_SIDE)
+        return omnigen2_schedule(steps, shape)
 
     def encode(self, pictures: Tensor) -> Tensor:
         vae = self.pipeline.vae

@@ -81,6 +81,7 @@ class OmniGen2Transformer2DModel(ModelMixin, ConfigMixin, PeftAdapterMixin):
 
         patch_width = in_channels * PATCH["p"] * PATCH["q"]
         self.time_caption_embed = Lumina2CombinedTimestepCaptionEmbedding(hidden_size, text_feat_dim, norm_eps=norm_eps)
+        self.time_caption_embed.time_proj.scale = timestep_scale
         self.context_refiner = blocks(num_refiner_layers, timed=False)
         self.ref_image_patch_embedder = nn.Linear(patch_width, hidden_size)
         self.image_index_embedding = nn.Parameter(torch.randn(MAX_REFERENCES, hidden_size))
@@ -100,7 +101,7 @@ class OmniGen2Transformer2DModel(ModelMixin, ConfigMixin, PeftAdapterMixin):
                 f"OmniGen2 looks at {MAX_REFERENCES} pictures at most, counting the source and the previous state. "
                 "Use fewer extra references."
             )
-        time, text = self.time_caption_embed(latents, times * self.config.timestep_scale, text)
+        time, text = self.time_caption_embed(latents, times, text)
         frames = [rearrange(frame, "b c (h p) (w q) -> b h w (p q c)", **PATCH) for frame in (*references, latents)]
         turns = [self._turns(ids.to(latents.device)) for ids in _position_ids(text.shape[1], frames)]
         *shown, target = (frame.flatten(1, 2) for frame in frames)
