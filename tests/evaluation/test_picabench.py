@@ -129,6 +129,14 @@ def test_outputs_are_made_once_and_again_when_the_settings_change(score, editor)
     assert score(*flags, "--states", 2)["con"] == pytest.approx(20 * math.log10(25.5 / 2), abs=1e-3)
 
 
+def test_the_hubs_own_prompt_stands_in_for_an_empty_instruction(meta_info, score, editor, physedit):
+    meta_info.write_text(json.dumps([row(1, "Reflection", [], edit_instruction="")]))
+    assert "has no instruction" in physedit("eval", "picabench", meta_info, "--model", "m", "--out", "run")[2]
+    meta_info.write_text(json.dumps([row(1, "Reflection", [], edit_instruction="", superficial_prompt="Dim it")]))
+    score("--model", "m", "--out", "run")
+    assert editor.contexts[0].prompt == "Dim it"
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from support.editors import CopyingEditor
 
@@ -160,6 +162,13 @@ def test_risebench_solves_an_item_only_when_every_mark_that_applies_is_full(tmp_
 )
 def test_risebench_replies(reply, binary, mark):
     assert read_mark(reply, binary=binary) == mark
+
+
+@given(st.lists(st.sampled_from(["Final Score", "Fit", ": ", "**", "/5", "<think>", *"\r\n.0357²٣"])))
+def test_any_reply_gives_a_mark_in_range_or_none(pieces):
+    reply = "".join(pieces)
+    marks = read_score(reply), read_mark(reply, binary=False), read_mark(reply, binary=True)
+    assert all(mark is None or 1 <= mark <= 5 for mark in marks)
 
 
 def test_outputs_are_made_in_the_benchmarks_own_layout(tmp_path, evaluate, monkeypatch):

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Annotated, Literal
 
 from PIL import Image, ImageDraw
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, FiniteFloat
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 from torch.nn.functional import interpolate
 
 from physedit.judges import Judge
@@ -38,10 +38,16 @@ class Row(BaseModel):
     index: Annotated[int, Field(ge=0)]
     input_path: str
     output_path: str | None = None
-    instruction: str = Field("", validation_alias=AliasChoices("edit_instruction", "superficial_prompt"))
+    edit_instruction: str = ""
+    superficial_prompt: str = ""
+    """The Hub's name for the instruction, which the benchmark's own converter does not copy."""
     physics_law: str = "unknown"
     annotated_qa_pairs: list[Question] = []
     edit_area: list[Box] | Literal["unknown"] | None = None
+
+    @property
+    def instruction(self) -> str:
+        return self.edit_instruction or self.superficial_prompt
 
 
 class PicaBench(Benchmark[Row]):
