@@ -95,9 +95,8 @@ def distill(
             continue
         try:
             _save(job, _trajectory(job, source, wan, judge, recipe), provenance)
-        except (
-            MalformedPlanError
-        ) as error:  # Any other fault of a model would recur with every row, so it ends the run.
+        except MalformedPlanError as error:
+            # Any other fault of a model would recur with every row, so it ends the run.
             problems.append(job.row.blame(error))
     categories = {name: _yield(group) for name, group in groupby(sorted(jobs, key=_category), _category)}
     return Distilled(_yield(jobs), categories, problems)
