@@ -31,14 +31,15 @@ def write_text(path: Path, text: str) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling of `path` to make a file or folder at; it takes `path`'s place if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
+    token = uuid.uuid4().hex[:12]
+    draft = path.with_name(f".draft-{token}{path.suffix}")
     try:
         yield draft
         if draft.is_dir() and path.is_dir():
-            # No portable call swaps two folders, so the old one steps aside until the new one is in place.
-            old = path.rename(draft.with_name(f"{draft.name}.old"))
+            # No portable call swaps two folders, so the old one steps aside, in plain sight, until the new one is in.
+            old = path.rename(path.with_name(f"{path.name[:50]}-old-{token}"))
             draft.rename(path)
-            shutil.rmtree(old)
+            old.rename(draft)
         else:
             draft.replace(path)
     finally:
