@@ -24,7 +24,7 @@ class Restore:
     out: Path
     """Where to write the result. PNG, TIFF and WebP keep the untouched pixels exact."""
     mask: Path | None = None
-    """Where to write the change mask, which is white where the edit was kept."""
+    """Where to write the change mask, white where the edit was kept. To give a mask, use --include or --protect."""
     include: Path | None = None
     """A mask, white on an object that must come from the edit. Its shadow and reflection are still found."""
     protect: Path | None = None
@@ -33,7 +33,7 @@ class Restore:
     """Print the report as JSON."""
 
     def run(self) -> None:
-        from ..photo import Photo, read_photo, require_photo_suffix, write_photo
+        from ..photo import holds_foreign_picture, read_photo, require_photo_suffix, write_mask, write_photo
         from ..restore import restore
 
         taken = [path for path in (self.original, self.edited, self.include, self.protect) if path]
@@ -42,13 +42,17 @@ class Restore:
             if any(_same_file(path, other) for other in taken):
                 raise PhysEditError(f"{path}: writing it would overwrite another of this command's files.")
             taken.append(path)
+        if self.mask and holds_foreign_picture(self.mask):
+            raise PhysEditError(
+                f"{self.mask}: --mask would overwrite it with the change mask. "
+                "To use it as a mask, pass it to --include or --protect."
+            )
         original = read_photo(self.original)
         edited = _seen_like(original, read_photo(self.edited))
         result = restore(original.picture, edited, include=_read_mask(self.include), protect=_read_mask(self.protect))
         write_photo(replace(original, picture=result.picture), self.out)
         if self.mask:
-            # Rounded up, so that black always means untouched.
-            write_photo(Photo(result.change.mul(255).ceil_().div_(255).expand(3, -1, -1)), self.mask)
+            write_mask(result.change, self.mask)
         print(json.dumps(asdict(result.report)) if self.json else result.report)
 
 

@@ -2,6 +2,14 @@
 
 from .photo import Photo
 from .read import PHOTO_SUFFIXES, read_photo
-from .write import require_photo_suffix, write_photo
+from .write import holds_foreign_picture, require_photo_suffix, write_mask, write_photo
 
-__all__ = ["PHOTO_SUFFIXES", "Photo", "read_photo", "require_photo_suffix", "write_photo"]
+__all__ = [
+    "PHOTO_SUFFIXES",
+    "Photo",
+    "holds_foreign_picture",
+    "read_photo",
+    "require_photo_suffix",
+    "write_mask",
+    "write_photo",
+]

@@ -1,7 +1,10 @@
 """Writing a photo with as much of its alpha, profile and depth as the format holds."""
 
 import struct
+import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +17,7 @@ from PIL.PngImagePlugin import putchunk
 
 from ..errors import PhysEditError
 from ..files import replacing
+from ..pictures import Mask
 from .photo import Photo
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
@@ -24,6 +28,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "TIFF": {"compression": "tiff_adobe_deflate"},
 }
 LONGEST_SIDE = {"JPEG": 65_500, "WEBP": 16_383}
+MASK_SOFTWARE = "PhysEdit change mask"
 
 
 def require_photo_suffix(path: Path) -> str:
@@ -34,19 +39,45 @@ def require_photo_suffix(path: Path) -> str:
 
 
 def write_photo(photo: Photo, path: Path) -> None:
+    with _writing(path, max(photo.picture.shape)) as (file, kind):
+        planes = list(photo.picture)
+        if photo.alpha is not None:
+            planes = [1 + (plane - 1) * photo.alpha for plane in planes] if kind == "JPEG" else [*planes, photo.alpha]
+        levels = _quantise(planes, np.uint16 if photo.depth == 16 and kind in ("PNG", "TIFF") else np.uint8)
+        if levels.itemsize == 1:
+            Image.fromarray(levels).save(file, kind, icc_profile=photo.profile, **OPTIONS[kind])
+        else:  # Pillow cannot write 16-bit colour
+            (_write_deep_png if kind == "PNG" else _write_deep_tiff)(file, levels, photo.profile)
+
+
+def write_mask(mask: Mask, path: Path) -> None:
+    """Write 8-bit grey, rounded up so that black means exactly 0, and signed so that a later run may replace it."""
+    exif = Image.Exif()
+    exif[Tag.Software] = MASK_SOFTWARE
+    with _writing(path, max(mask.shape)) as (file, kind):
+        Image.fromarray(mask.mul(255).ceil_().byte().numpy()).save(file, kind, exif=exif, **OPTIONS[kind])
+
+
+def holds_foreign_picture(path: Path) -> bool:
+    """Whether something that `write_mask` did not write is at `path`, such as a mask that the user drew."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            return image.getexif().get(Tag.Software) != MASK_SOFTWARE
+    except (OSError, Image.DecompressionBombError):
+        return True
+
+
+@contextmanager
+def _writing(path: Path, longest_side: int) -> Iterator[tuple[BinaryIO, str]]:
+    """An open draft of `path`, and its format."""
     kind = require_photo_suffix(path)
-    if kind in LONGEST_SIDE and max(photo.picture.shape) > LONGEST_SIDE[kind]:
+    if longest_side > LONGEST_SIDE.get(kind, longest_side):
         raise PhysEditError(f"{path}: {kind} holds at most {LONGEST_SIDE[kind]:,} pixels a side. Use .png.")
-    planes = list(photo.picture)
-    if photo.alpha is not None:
-        planes = [1 + (plane - 1) * photo.alpha for plane in planes] if kind == "JPEG" else [*planes, photo.alpha]
-    levels = _quantise(planes, np.uint16 if photo.depth == 16 and kind in ("PNG", "TIFF") else np.uint8)
     try:
         with replacing(path) as draft, draft.open("w+b") as file:
-            if levels.itemsize == 1:
-                Image.fromarray(levels).save(file, kind, icc_profile=photo.profile, **OPTIONS[kind])
-            else:  # Pillow cannot write 16-bit colour
-                (_write_deep_png if kind == "PNG" else _write_deep_tiff)(file, levels, photo.profile)
+            yield file, kind
     except OSError as error:
         raise PhysEditError(f"{path}: cannot be written ({error.strerror or error}).") from None
 

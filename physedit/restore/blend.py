@@ -12,6 +12,7 @@ from .filters import blur, close, connected, correlation, detail, holes, rescale
 LIGHT_SIGMA = 2.5  # pixels
 BLACK = 0.02  # keeps ratios finite
 MAX_GAIN = 2.5  # more would turn a dark surface's noise into speckle, so the rest is added
+GLARING = 0.07  # no busyness excuses more, or a smooth gain would draw a halo along a sharp edge
 MISMATCH = Bounds(0.35 / 255, 3 / 255, 0.4)
 
 
@@ -34,17 +35,21 @@ def find_replaced(
 ) -> Tensor:
     """The part of `changed` that light does not explain, where the original's detail would be a ghost."""
     relit = torch.addcmul(light.offset, light.gain, original)
-    mismatch = blur(blur(edited - relit, 0.8).square_().mean(0), 2).sqrt_()
-    score = mismatch / expected_noise(mismatch, texture, untouched, MISMATCH)
-    # Inside a plain object there is no detail to disagree, but the colour jumps as no shadow's does.
+    error = blur(edited - relit, 0.8)
+    mismatch = blur(error.square().mean(0), 2).sqrt_()
     low, high = light.gain.clamp_min(1e-3).log().aminmax(dim=0)
-    recoloured = (high - low > 0.25) | (torch.maximum(high, -low) > 0.9)
-    same_surface = (
-        correlation(*detail(blur(torch.stack([original.mean(0), edited.mean(0)]), 0.7), 2), 4, 0.5 / 255) > 0.6
-    )
-    doubtful = changed & ((score > 1.7) | (recoloured & ~same_surface))
+    strength = torch.maximum(high, -low)
+    greys = detail(blur(torch.stack([original.mean(0), edited.mean(0)]), 0.7), 2)
+    likeness = correlation(greys[0], greys[1], 4, 0.5 / 255)
+    # Under a strong new light, an editor keeps a surface's pattern but not its exact contrast.
+    allowance = 1 + 2 * strength.clamp_max(1) * ((likeness - 0.6) / 0.2).clamp_(0, 1)
+    score = mismatch / (expected_noise(mismatch, texture, untouched, MISMATCH) * allowance)
+    # Inside a plain object there is no detail to disagree, but the colour jumps as no shadow's does.
+    recoloured = ((high - low > 0.25) | (strength > 0.9)) & (likeness < 0.6)
+    sure = changed & ((score > 3) | (error.abs_().amax(0) > GLARING))
+    doubtful = changed & ((score > 1.7) | recoloured)
     # What an object encloses, such as the spokes of a wheel, goes with it.
-    replaced = close(connected(doubtful | holes(changed, 0.03), changed & (score > 3)), 1.5 * reach_of(changed))
+    replaced = close(connected(doubtful | holes(changed, 0.03), sure), 1.5 * reach_of(changed))
     return replaced | holes(replaced, 0.005)
 
 

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from ..pictures import Mask, Picture, size_of
-from .filters import blur, close, connected, detail, rescale, shrink
+from .filters import blur, close, connected, detail, grow, rescale, shrink
 
-SURE, LIKELY = 7.0, 3.5  # in units of the median noise
+SURE, LIKELY, POSSIBLE = 7.0, 3.5, 2.5  # in units of the median noise
+SPECK = 0.7  # the mean excess over LIKELY, within a few pixels, below which a lone change is the editor's slip
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Bounds:
 SCALES = {  # by the blur, in pixels
     1: Bounds(0.9 / 255, 4 / 255, 0.5),
     3: Bounds(0.55 / 255, 2 / 255, 0.2),
-    8: Bounds(0.35 / 255, 1.5 / 255, 0.1),
+    8: Bounds(0.25 / 255, 1.5 / 255, 0.1),
 }
 
 
@@ -60,14 +61,21 @@ def expected_noise(sizes: Tensor, texture: Tensor, untouched: Mask, bounds: Boun
 
 def find_change(difference: Tensor, texture: Tensor, untouched: Mask, seeds: Tensor) -> Tensor:
     """The sure changes and `seeds`, each followed outwards for as long as a change is likely."""
-    sure, likely = seeds.clone(), torch.zeros_like(seeds)
-    for sigma, bounds in SCALES.items():
-        step = max(1, sigma / 1.5)
-        sizes = blur(shrink(difference, step), sigma / step).square_().mean(0).sqrt_()
-        noise = expected_noise(sizes, blur(shrink(texture, step), sigma / step), untouched, bounds)
+    score = torch.stack([_score(difference, texture, untouched, scale) for scale in SCALES]).amax(0)
+    solid = blur((score - LIKELY).clamp_min_(0), 4) > SPECK
+    found, reach = connected(score > LIKELY, seeds | ((score > SURE) & solid)), reach_of(seeds)
+    # Consequences gather around their cause, so less evidence will do there.
+    near = grow(found, 3 * reach) & (score > POSSIBLE)
+    return close(connected(near, found), reach)
+
+
+def _score(difference: Tensor, texture: Tensor, untouched: Mask, scale: int) -> Tensor:
+    """The difference at one of `SCALES`, in units of the noise."""
+    sigma = min(scale, 2 * reach_of(texture))  # or on a small picture a change would smear over half the frame
+    step = max(1, sigma / 1.5)
+    sizes = blur(shrink(difference, step), sigma / step).square_().mean(0).sqrt_()
+    noise = expected_noise(sizes, blur(shrink(texture, step), sigma / step), untouched, SCALES[scale])
+    if scale < max(SCALES):
         # Editors also redraw the grain of one surface and not the next. A real thing stands out from its surroundings.
-        around = blur((sizes + 1e-4).log_(), 12).exp_() if sigma < 8 else noise
-        score = rescale(sizes / around.clamp(noise, 2.5 * noise), size_of(seeds))
-        sure |= score > SURE
-        likely |= score > LIKELY
-    return close(connected(likely, sure), reach_of(seeds))
+        noise = blur((sizes + 1e-4).log_(), 12).exp_().clamp(noise, 2.5 * noise)
+    return rescale(sizes / noise, size_of(texture))

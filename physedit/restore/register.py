@@ -4,6 +4,7 @@ Whole pictures are compared rather than keypoints, so one soft shadow on a bare 
 finds the rough place, and robust Gauss-Newton steps refine it from coarse to fine.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,8 @@ STRETCHES = (0.92, 0.96, 1.0, 1.04, 1.08)
 MAX_SHIFT = 0.2  # of the frame
 RIM = 0.007  # of the frame
 MIN_CONFIDENCE = 0.2
+# The least evidence for moving the edit: what lines up must equal a band across the frame this many pixels wide.
+WARP_EVIDENCE, BEND_EVIDENCE = 17, 40
 FLAT = 1.5 / 255  # detail weaker than this is not worth matching
 
 
@@ -68,7 +71,7 @@ def register(original: Picture, edited: Picture, aspect: float) -> Registration:
     warp = far if _matches(levels[0], far).sum() > 1.1 * _matches(levels[0], near).sum() else near
     for level in levels[1:]:
         warp = _refine(level, warp, steps=6)
-    if _travel(warp - IDENTITY, size_of(original)) < 0.2 or not _moves_the_frame(levels[0], warp):
+    if _travel(warp - IDENTITY, size_of(original)) < 0.2 or not any(_is_drift(level, warp) for level in levels):
         warp = IDENTITY
     bend = _bend(levels[-1], warp)
     confidence = _confidence(levels[-1], warp, bend)
@@ -136,7 +139,7 @@ def _refine(level: Tensor, warp: Warp, steps: int) -> Warp:
 
 
 def _bend(level: Tensor, warp: Warp) -> Tensor | None:
-    """Lucas-Kanade flow in windows too wide to follow an object, or None if it lines up no more than `warp` alone."""
+    """Lucas-Kanade flow in windows too wide to follow an object, or None if it lines up little more than `warp`."""
     size = size_of(level)
     grid = fit_within(size, 24**2)
     bend = torch.zeros(2, *grid)
@@ -146,7 +149,8 @@ def _bend(level: Tensor, warp: Warp) -> Tensor | None:
         sums = blur(rescale(products, grid), 1).permute(2, 3, 0, 1)
         damping = (0.1 * sums[..., :2].diagonal(0, 2, 3).mean() + 1) * torch.eye(2)
         bend += torch.linalg.solve(sums[..., :2] + damping, sums[..., 2]).permute(2, 0, 1)
-    return bend if _matches(level, warp, bend).sum() > 1.02 * _matches(level, warp).sum() else None
+    _, support = _improvement(level, _moved(level, warp), _moved(level, warp, bend))
+    return bend if support * math.sqrt(math.prod(size)) > BEND_EVIDENCE else None
 
 
 def _travel(step: Tensor, size: Size) -> float:
@@ -154,18 +158,25 @@ def _travel(step: Tensor, size: Size) -> float:
     return float((step.abs().sum(1) * torch.tensor(size[::-1]) / 2).max())
 
 
-def _moves_the_frame(level: Tensor, warp: Warp) -> bool:
-    """Whether `warp` is the editor's drift. One that only follows an object across a plain ground is the edit."""
-    matches, unmoved = _matches(level, warp), _matches(level, IDENTITY)
-    if matches.mean() < 0.01 or matches.sum() < 0.98 * unmoved.sum():
+def _improvement(level: Tensor, old: Tensor, new: Tensor) -> tuple[Tensor, float]:
+    """Where `new` lines up and `old` does clearly worse; and that share of the frame, less thrice the opposite."""
+    both = torch.stack([old, new])
+    before, after = (blur((level[0] - both) ** 2, 3) + 0.005) / (blur(level[0] ** 2 + both**2, 3) + 0.005)
+    won, lost = (after < 0.1) & (before > 1.5 * after), (before < 0.1) & (after > 1.5 * before)
+    return won, float(won.sum() - 3 * lost.sum()) / won.numel()
+
+
+def _is_drift(level: Tensor, warp: Warp) -> bool:
+    """Whether the editor moved the whole frame. A warp that follows one object as it slides or sinks would undo it."""
+    size = size_of(level)
+    won, support = _improvement(level, level[1], _moved(level, warp))
+    if support < 0.02:
         return False
-    weights = (matches * level[0] ** 2).flatten()
-    weights /= weights.sum()
-    places, landings = (Registration(each).places(size_of(level)).flatten(0, 1) for each in (IDENTITY, warp))
-    extent = (weights @ (places - weights @ places).square().sum(1)).sqrt()
-    distance = weights @ (landings - places).norm(dim=1)
+    places, landings = (Registration(each).places(size)[won] for each in (IDENTITY, warp))
+    narrow, wide = torch.linalg.eigvalsh(places.T.cov(correction=0))  # variances: 1/3 each for a whole frame
+    enough = narrow > 0.11 or support * math.sqrt(math.prod(size)) > WARP_EVIDENCE
     # Matches all over the frame can vouch for any distance; a patch a third as wide, for about 2 % of the frame.
-    return bool(distance < 0.01 + 3 * extent**4)
+    return bool(enough and (landings - places).norm(dim=1).mean() < 0.01 + 3 * (narrow + wide) ** 2)
 
 
 def _confidence(level: Tensor, warp: Warp, bend: Tensor | None) -> float:

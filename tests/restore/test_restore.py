@@ -11,6 +11,7 @@ from physedit.restore import restore
 CUP = box(0.2, 0.4, 0.3, 0.6)
 NEAR_CUP = box(0.1, 0.28, 0.4, 0.72)
 FAR = 0.72, 0.5
+IN_PLACE = {"zoom": (1, 1), "shift": (0, 0)}  # for a blank wall, on which nothing could show a drift
 
 
 def levels(difference, where):
@@ -72,18 +73,26 @@ def test_a_removed_cup_leaves_no_tint_outline_or_ghost(scene):
 
 
 def test_uneven_drift_leaves_no_outline_on_a_plain_wall():
-    result = restore(wall(), editor(paint(wall(), CUP)) + torch.linspace(-1.5, 1.5, 528) / 255)
-    assert levels(result.picture - wall(), (result.change > 0.5) * (1 - box(0.15, 0.35, 0.35, 0.65)) + box(0.19, 0.38, 0.31, 0.39)) < 0.5
+    result = restore(wall(), editor(paint(wall(), CUP), **IN_PLACE) + torch.linspace(-3, 3, 528) / 255)
+    assert (
+        levels(
+            result.picture - wall(),
+            (result.change > 0.5) * (1 - box(0.15, 0.35, 0.35, 0.65)) + box(0.19, 0.38, 0.31, 0.39),
+        )
+        < 0.5
+    )
 
 
 @pytest.mark.parametrize("scene", [room, wall])
-@pytest.mark.parametrize("shadow", [pool(*FAR, 0.06), box(0.65, 0.42, 0.8, 0.58)], ids=["soft", "hard"])
+@pytest.mark.parametrize(
+    "shadow", [pool(*FAR, 0.06), pool(*FAR, 0.14), box(0.65, 0.42, 0.8, 0.58)], ids=["soft", "wide", "hard"]
+)
 @pytest.mark.parametrize("removed", [False, True])
 def test_a_faint_far_shadow_survives(scene, shadow, removed):
     original, truth = scene(), paint(scene(), CUP) * (1 - 0.04 * shadow)
     if removed:
         original, truth = truth, original
-    result = restore(original, editor(truth))
+    result = restore(original, editor(truth, **IN_PLACE if scene is wall else {}))
     assert levels(result.picture - truth, shadow) < 0.15 * levels(original - truth, shadow)
 
 
@@ -97,7 +106,9 @@ def test_a_straw_three_pixels_wide_survives(colour):
     assert levels(result.picture - truth, straw) < 0.25 * levels(room() - truth, straw)
 
 
-@pytest.mark.parametrize("dimming", [0.6 + 0 * CUP, 0.85 - 0.5 * pool(0.5, 0.4, 0.25), 0.95 - 0.6 * pool(0.5, 0.4, 0.35)])
+@pytest.mark.parametrize(
+    "dimming", [0.6 + 0 * CUP, 0.85 - 0.5 * pool(0.5, 0.4, 0.25), 0.95 - 0.6 * pool(0.5, 0.4, 0.35)]
+)
 @pytest.mark.parametrize("exposure", [1.0, 0.3])
 def test_a_lamp_switched_off_stays_off(dimming, exposure):
     lit = room() * exposure
@@ -108,7 +119,8 @@ def test_a_lamp_switched_off_stays_off(dimming, exposure):
 def test_a_lamp_that_lit_one_corner_stays_off():
     truth = room() * (1 - 0.5 * pool(0.2, 0.4, 0.15))
     result = restore(room(), editor(truth))
-    assert blocks(result.picture - truth) < 6
+    assert blocks((result.picture - truth)[..., 8:]) < 3
+    assert blocks(result.picture - truth) < 12  # the editor cropped the first columns, so their light is a guess
     assert exact_outside(result, room(), box(0, 0, 0.6, 1))
 
 
@@ -121,7 +133,9 @@ def test_a_global_edit_stays_global():
     assert "global" in str(result.report)
 
 
-@pytest.mark.parametrize("shadow", [pool(*FAR, 0.1, (1152, 1536)), box(0.55, 0.3, 0.9, 0.7, (1152, 1536))], ids=["soft", "hard"])
+@pytest.mark.parametrize(
+    "shadow", [pool(*FAR, 0.1, (1152, 1536)), box(0.55, 0.3, 0.9, 0.7, (1152, 1536))], ids=["soft", "hard"]
+)
 def test_a_shadow_keeps_detail_that_the_editor_never_saw(shadow):
     size = shadow.shape
     original = resize(room(), size) + 0.02 * grain(size, 0)
@@ -152,7 +166,9 @@ def test_an_include_mask_keeps_a_change_too_faint_to_find():
     assert (restore(room(), edited, include=CUP).change[CUP == 1] == 1).all()
 
 
-@pytest.mark.parametrize("edit", [paint(room(), CUP), room() * 0.5, room(seed=1).flip(0)], ids=["local", "global", "unrelated"])
+@pytest.mark.parametrize(
+    "edit", [paint(room(), CUP), room() * 0.5, room(seed=1).flip(0)], ids=["local", "global", "unrelated"]
+)
 def test_protected_pixels_are_the_originals(edit):
     left = box(0, 0, 0.25, 1)
     result = restore(room(), editor(edit), include=CUP, protect=resize(left, (768, 1024)).round())
@@ -193,7 +209,9 @@ SIDES = st.sampled_from([1, 2, 3, 8, 9, 40, 700])
 @settings(max_examples=30)
 @given(st.tuples(SIDES, SIDES), st.tuples(SIDES, SIDES), st.sampled_from([0.0, 0.5, 1.0]), st.booleans())
 def test_any_shape_gives_a_valid_picture(size, edit_size, shade, busy):
-    original = torch.rand(3, *size, generator=torch.Generator().manual_seed(0)) if busy else torch.full((3, *size), shade)
+    original = (
+        torch.rand(3, *size, generator=torch.Generator().manual_seed(0)) if busy else torch.full((3, *size), shade)
+    )
     result = restore(original, resize(original, edit_size) * 0.9, include=torch.eye(5), protect=torch.zeros(2, 7))
     assert (result.picture.shape, result.change.shape) == (original.shape, size)
     assert 0 <= result.picture.min() <= result.picture.max() <= 1
