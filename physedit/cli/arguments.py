@@ -75,7 +75,8 @@ def _flags_from_configs(command: type[Any], words: Sequence[str]) -> list[str]:
     finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     finder.add_argument("--config", action="append", nargs="?", type=Path, default=[])
     paths = filter(None, finder.parse_known_args(words)[0].config)
-    known, flags = {field.name: field for field in fields(command)}, {}
+    known = {field.name: field for field in fields(command)}
+    flags: dict[str, str] = {}
     for key, text, place in (setting for file in paths for setting in read_config(_expanded(file))):
         if key not in known:
             hint = "".join(f" Did you mean {name}?" for name in get_close_matches(key, known, 1))
