@@ -35,7 +35,8 @@ class _Root(nn.Module):
 class Learner:
     def __init__(self, editor: Backbone, card: Card, settings: Settings, accelerator: Accelerator) -> None:
         self.editor, self.card, self.settings, self.accelerator = editor, card, settings, accelerator
-        self.dtype = torch.bfloat16 if settings.precision == "bf16" else torch.float32
+        precision = settings.precision or ("fp32" if accelerator.device.type == "cpu" else "bf16")
+        self.dtype = torch.bfloat16 if precision == "bf16" else torch.float32
         if settings.gradient_checkpointing:
             editor.network.enable_gradient_checkpointing(checkpoint_with_hook)
         self.root = _Root(editor.network.to(accelerator.device))

@@ -52,7 +52,7 @@ class Settings:
     micro_batch: int = 1
     """Trajectories in one pass of one process. Gradients accumulate up to `batch`."""
     optimizer: Literal["adamw", "muon"] = "adamw"
-    """Muon takes the blocks' matrices and leaves the rest to AdamW."""
+    """Muon takes the blocks' matrices and leaves the rest to AdamW. It works in bf16, so it wants a GPU."""
     learning_rate: float = 1e-5
     """The peak rate."""
     weight_decay: float = 0.0
@@ -66,8 +66,9 @@ class Settings:
     seed: int = 0
     """Decides the initial weights, the data order and all noise."""
 
-    precision: Literal["bf16", "fp32"] = "bf16"
-    """Of the arithmetic, and of a file of all weights. What is trained is kept in fp32."""
+    precision: Literal["bf16", "fp32"] | None = None
+    """Of the arithmetic, and of a file of all weights: by default bf16 on a GPU, and fp32 on a CPU, where bf16 is
+    often thirty times as slow. What is trained is kept in fp32."""
     gradient_checkpointing: bool = True
     """Run each block again in the backward pass rather than keep its activations."""
     parallelism: Literal["ddp", "fsdp"] = "ddp"

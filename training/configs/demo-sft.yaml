@@ -1,20 +1,16 @@
-# The demo model, step 3 of 3: causal rollouts of every length, from its teacher (--init demo-teacher).
-# Without --init it trains a new model. The batch suits a CPU: on a GPU, raise batch and micro_batch together.
+# SFT of the demo model on a CPU. It trains a new model, unless given --init demo or --init demo-teacher.
 model: scratch
-states: [4, 4, 4, 4, 1, 2, 3, 5, 6, 7, 8]
-draft_share: 0.2
-steps: 2000
-batch: 8
-micro_batch: 8
-optimizer: muon
-learning_rate: 1.0e-3
-weight_decay: 0.05
-warmup_steps: 50
-cooldown_share: 0.7
+states: [4, 1]
+steps: 1000
+batch: 4
+micro_batch: 4
+learning_rate: 3.0e-4
+warmup_steps: 20
+cooldown_share: 0.5
 gradient_checkpointing: false
 time_grid: 24
 dropout: 0
 # Pixels survive noise far better than latents do, so history is noised further than by default.
 forcing_shift: 6
 consistency_times: [0.3, 0.7]
-held_out: 8
+save_every: 100

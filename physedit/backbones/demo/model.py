@@ -73,7 +73,7 @@ class Network(ModelMixin):
             None if words is None else {"text": self.words(words), "slots": torch.zeros_like(words, dtype=torch.bool)}
         )
         sources = [adaptive_avg_pool2d(source, size_of(frame)) for frame in frames]
-        tokens = list(map(_tokens, frames, sources, [*[0.0] * (len(frames) - 1), times]))
+        tokens = [*map(_tokens, frames[:-1], sources), _tokens(frames[-1], sources[-1], times)]
         # The time embedding is so fine that bf16's rounding of a time would look like another time altogether.
         told = times.clamp(min=EARLIEST_TIME).where(times > 0, 0) / 32
         paint = pixel_shuffle(run_transformer(self.transformer, tokens, told, prompt), PATCH).to(source)
@@ -81,7 +81,7 @@ class Network(ModelMixin):
         return torch.lerp(sources[-1], gain * sources[-1] + colour, gate.sigmoid())
 
 
-def _tokens(frame: Tensor, source: Tensor, time: Time) -> Tensor:
+def _tokens(frame: Tensor, source: Tensor, time: Time = 0.0) -> Tensor:
     """Each patch of the source, how the frame departs from it, and its place: perspective needs absolute places."""
     signal = 1 - per_row(time, frame)
     # Pure noise says nothing, so it is faded out here rather than left for the network to cancel.

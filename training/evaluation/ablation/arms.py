@@ -50,7 +50,7 @@ def arms(out: Path, budget: Budget) -> dict[str, Arm]:
 
     def sft(*states: int, **flags: object) -> Arm:
         equal = {"steps": budget.steps, "jitter": True, "draft_share": 0, **batch(budget.frames / fmean(states))}
-        return Arm("sft", "demo-sft.yaml", "trajectories", "base", states, equal | flags)
+        return Arm("sft", "demo-final.yaml", "trajectories", "base", states, equal | flags)
 
     base = {"steps": budget.base_steps, **batch(2 * budget.frames)}
     grpo = {"steps": budget.grpo_steps, "gradient_checkpointing": True, **batch(budget.frames / 12)}

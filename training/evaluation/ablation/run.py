@@ -16,7 +16,7 @@ from physedit.files import replacing
 from physedit.history import Prompts
 
 from ...held_out import roll_out_batch
-from ..simulated import score_scene, task_of
+from ..simulated import SceneScore, score_scene, task_of
 from .arms import Arm, weights_of
 from .results import SCORE_FIELDS, scores_path
 
@@ -46,7 +46,8 @@ def _train_and_score(out: Path, name: str, command: list[str], lengths: Sequence
 
 @torch.no_grad()
 def _score(weights: Path, states: int, scenes: Sequence[Path]) -> np.ndarray:
-    editor, scores = load_editor(str(weights)), []
+    editor = load_editor(str(weights))
+    scores: list[SceneScore] = []
     for seed, folders in enumerate(batched(scenes, _SCORING_BATCH)):
         sources, instructions = zip(*map(task_of, folders), strict=True)
         words = torch.cat([editor.embed(editor.wording(text, states), [])["words"] for text in instructions])
