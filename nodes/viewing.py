@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -59,7 +60,7 @@ class Preview(io.ComfyNode):
 
     @classmethod
     def execute(cls, trajectory: Sequence["Trajectory"]) -> io.NodeOutput:
-        return io.NodeOutput(ui=show(trajectory))
+        return io.NodeOutput(ui=show([_with_change(each) for each in trajectory]))
 
 
 class SaveTrajectory(io.ComfyNode):
@@ -143,6 +144,15 @@ class LoadTrajectory(io.ComfyNode):
             raise PhysEditError("The trajectories differ in size, so they cannot be one batch. Load one at a time.")
         sources, results = (sockets.to_image(each.states[index].picture for each in batch) for index in (0, -1))
         return io.NodeOutput(batch, sources, results, batch[0].instruction)
+
+
+def _with_change(trajectory: "Trajectory") -> "Trajectory":
+    """A bare rollout has no change mask, so find the one that Restore would."""
+    from ..physedit.restore import restore
+
+    if trajectory.change is not None:
+        return trajectory
+    return replace(trajectory, change=restore(trajectory.source, trajectory.result).change)
 
 
 def _previews() -> Path:

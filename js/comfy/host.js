@@ -2,10 +2,13 @@
 
 /**
  * @typedef {Record<string, unknown[] | undefined>} Output A node's `ui` output.
+ * @typedef {{prompt_id: string, display_node: string, output: Output | null}} Executed
  *
  * @typedef {object} Widget
  * @property {string} name
+ * @property {string} type
  * @property {unknown} value
+ * @property {{getMaxHeight?: () => number}} options
  * @property {boolean} [serialize]
  * @property {(value: unknown) => void} [callback]
  *
@@ -28,6 +31,7 @@
  *
  * @typedef {object} App
  * @property {Graph} rootGraph
+ * @property {{fetchApi(route: string): Promise<Response>}} api
  * @property {{emitBeforeChange(): void, emitAfterChange(): void}} canvas
  * @property {{toast: {add(message: object): void}}} extensionManager
  */

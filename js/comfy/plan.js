@@ -6,7 +6,7 @@ import { follow } from "./outputs.js";
 
 /** @param {ComfyNode} node @param {App} app */
 export function addKeepButton(node, app) {
-  const latest = follow(node, "physedit_plan");
+  const latest = follow(node);
 
   function keep() {
     const plan = /** @type {Record<string, string>[] | undefined} */ (latest())?.[0];

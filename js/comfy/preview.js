@@ -9,6 +9,7 @@ const GONE = "This preview's files are gone.\nRun again to see it.";
 const MIN_HEIGHT = 220;
 const FIRST_WIDTH = 440;
 const FIRST_HEIGHT = 520;
+const TEXT_HEIGHT = 76;
 
 /** @param {ComfyNode} node */
 export function addPreview(node) {
@@ -18,7 +19,7 @@ export function addPreview(node) {
   viewer.element.dataset.captureWheel = "true";
 
   let shown = "";
-  const latest = follow(node, "physedit_preview", refresh);
+  const latest = follow(node, refresh);
   async function refresh() {
     const urls = /** @type {{url: string}[]} */ (latest() ?? []).map(({ url }) => url);
     const wanted = urls.join();
@@ -35,6 +36,10 @@ export function addPreview(node) {
     viewer.element,
   );
 
+  // Text boxes would otherwise take an equal share of a taller node.
+  for (const widget of node.widgets ?? []) {
+    if (widget.type === "customtext") widget.options.getMaxHeight = () => TEXT_HEIGHT;
+  }
   const options = { serialize: false, hideOnZoom: false, hideInPanel: true, getMinHeight: () => MIN_HEIGHT };
   node.addDOMWidget("viewer", "physedit_viewer", viewer.element, options).serialize = false;
   node.setSize([Math.max(node.size[0], FIRST_WIDTH), node.size[1] + FIRST_HEIGHT]);

@@ -78,7 +78,8 @@ export function onDrag(target, begin) {
 
 /** Screen pixels to one of the element's own. ComfyUI scales its nodes with the canvas.
  * @param {HTMLElement} target */
-export const magnification = (target) => target.getBoundingClientRect().width / target.offsetWidth || 1;
+export const magnification = (target) =>
+  target.getBoundingClientRect().width / parseFloat(getComputedStyle(target).width) || 1;
 
 /** Where a pointer is, in the element's own pixels.
  * @param {HTMLElement} target @param {MouseEvent} event */

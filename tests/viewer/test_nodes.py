@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import torch
+from support.edits import box, paint, room
 from support.judges import ScriptedJudge
 
 from physedit.backbones.demo import bundled_scenes
@@ -53,6 +54,16 @@ def test_a_preview_shows_each_of_a_batch_with_its_rivals(comfyui, cup):
     assert second["instruction"] == "paint it green"
     result = served(comfyui, first["candidates"][0]["states"][-1]["picture"])
     assert torch.equal(read_photo(result).picture, cup.result)
+
+
+def test_a_preview_finds_the_change_of_a_bare_rollout(comfyui, cup):
+    source, cupboard = room(), box(0.4, 0.4, 0.6, 0.6)
+    states = replace(cup.states[0], picture=source), replace(cup.states[-1], picture=paint(source, cupboard))
+    bare = replace(cup, states=states, change=None, rivals=())
+    [edit] = previewed(comfyui, comfyui.execute("PhysEditPreview", trajectory=(bare,)))
+    change = read_photo(served(comfyui, edit["candidates"][0]["change"])).picture[0]
+    assert change[cupboard > 0].min() == 1
+    assert change[box(0, 0, 0.25, 1) > 0].max() == 0
 
 
 def test_saving_never_overwrites_and_loading_gives_the_edit_back(comfyui, cup):

@@ -73,7 +73,7 @@ def test_zoom_gives_each_pixel_one_of_the_screen_and_dragging_pans(viewer):
     picture = viewer.root.locator(".states img").last
     viewer.page.keyboard.press("z")
     before = picture.bounding_box()
-    assert (before["width"], before["height"]) == (900, 600)
+    assert (before["width"], before["height"]) == pytest.approx((900, 600), abs=0.02)
     viewer.drag(".stage", 0.5, 0.6)
     moved = picture.bounding_box()["x"] - before["x"]
     assert moved == pytest.approx(viewer.stage.bounding_box()["width"] / 10, abs=1)
