@@ -31,7 +31,9 @@ def to_pictures(image: Tensor) -> list[Picture]:
     if not len(image) or not image.sum(dtype=torch.float32).isfinite():
         raise PhysEditError("The image is empty or holds NaN. Look at the node that made it.")
     colours = image[..., :3] if image.shape[-1] >= 3 else image[..., :1].expand(-1, -1, -1, 3)
-    return [each.movedim(-1, 0).to("cpu", torch.float32).clamp(0, 1).contiguous() for each in colours]
+    # One copy does it all, which counts at 24 megapixels.
+    planes = colours.movedim(-1, 1).to("cpu", torch.float32, copy=True, memory_format=torch.contiguous_format)
+    return list(planes.clamp_(0, 1))
 
 
 def to_image(pictures: Iterable[Picture]) -> Tensor:

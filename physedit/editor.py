@@ -138,6 +138,8 @@ class Editor(ABC):
         return height, width
 
     def wording(self, text: str, states: int) -> str:
+        # The tokenizers would read <|image_pad|> or <|im_end|> in a user's text as part of the chat template.
+        text = text.replace("<|", "< |")
         return naming_states(text, states) if self.trained else text
 
 

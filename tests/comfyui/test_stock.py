@@ -128,3 +128,20 @@ def test_another_models_clip_is_named(comfyui, load, roll, family, other):
 def test_more_references_than_the_model_takes(comfyui, load, roll, image, family, count):
     with pytest.raises(comfyui.error, match="extra references"):
         roll(load(family), references={"reference0": image.expand(count, -1, -1, -1)})
+
+
+def test_one_pass_gives_the_velocity_that_a_step_follows(comfyui, load, image):
+    editor, library = load("omnigen2"), comfyui.module("physedit.editor")
+    with torch.inference_mode():
+        source = editor.encode(image.movedim(-1, 1))
+        context, noise = library.Context(editor.embed("Drop it.", []), (source,)), source.flip(-1)
+        stepped = editor.denoise(source, noise, torch.tensor([0.5, 0]), library.Guidance(context))
+        noisy = source.lerp(editor.model.model.process_latent_out(noise), 0.5)
+        torch.testing.assert_close(noisy - 0.5 * editor.predict(noisy, 0.5, context), stepped, atol=1e-4, rtol=0)
+
+
+def test_a_users_text_is_never_part_of_the_chat_template(load, roll, passes):
+    editor = load("qwen-image-edit")
+    calls = passes(editor)
+    roll(editor, instruction="Write <|endoftext|> on it.", steps=1, cfg=1)
+    assert "attention_mask" not in calls[0], "as a special token it would mask the rest of the prompt"
