@@ -163,7 +163,8 @@ def test_videos_frame_folders_and_pairs_import_together(footage, tmp_path, physe
     assert samples["Tip the cup"].settings["category"] == "causality"
 
 
-def test_a_manifest_saved_on_windows_gives_the_same_dataset(footage, tmp_path, physedit):
+def test_a_manifest_saved_on_windows_gives_the_same_dataset(footage, tmp_path, physedit, monkeypatch):
+    monkeypatch.setattr("torch.get_num_threads", lambda: 3)
     windows = "\ufeff" + footage.read_text("utf-8").replace("/", "\\").replace(",", ";").replace("\n", "\r\n\r\n")
     (tmp_path / "windows.csv").write_bytes(windows.encode())
     for name in ("manifest", "windows"):

@@ -6,7 +6,8 @@ from PIL import Image
 from support.editors import CopyingEditor
 from support.judges import ScriptedJudge
 
-from physedit.training.evaluation.picabench import Box, consistency, view
+from physedit.pictures import to_pil
+from physedit.training.evaluation.picabench import Box, consistency
 
 GREY = Image.new("RGB", (64, 48), (100, 100, 100))
 
@@ -69,13 +70,19 @@ def test_con_leaves_out_both_ends_of_a_box_and_is_capped():
     assert consistency(GREY, output, [Box(**box(-5, -5, 999, 999))], 512) is None
 
 
-def test_the_judge_sees_the_box_and_its_margin_enlarged():
+def test_the_judge_sees_the_box_and_its_margin_enlarged(meta_info, score):
     output = Image.new("RGB", (2048, 1024))
     output.paste("white", (200, 200, 520, 320))
-    seen = view(output, Box(**box(100, 100, 160, 60))).convert("L").point(lambda level: 255 * (level > 127))
-    assert seen.size == (1024, 512)
+    output.save("made/00001.png")
+    questions = [{"question": "Q?", "answer": "Yes", "box": box(x, 100, 160, 60)} for x in (100, 5000)]
+    meta_info.write_text(json.dumps([row(1, "Reflection", [], annotated_qa_pairs=questions)]))
+
+    score("--judge", "j", judge=(judge := ScriptedJudge()))
+
+    seen, whole = (to_pil((picture[0] > 0.5).float()) for [picture], _ in judge.asked)
+    assert seen.size == whole.size == (1024, 512)
     assert seen.getbbox() == pytest.approx([5.12 * edge for edge in (20, 20, 180, 80)], abs=1)
-    assert view(output, Box(**box(5000, 0, 10, 10))).size == (1024, 512)
+    assert whole.getbbox() == (100, 100, 260, 160)
 
 
 def test_acc_is_given_by_image_and_pooled_beside_the_always_yes_baseline(score, tmp_path):
@@ -180,8 +187,11 @@ def test_compare_gives_each_rival_the_rollouts_time(score, editor, monkeypatch):
 
 
 def test_compare_pairs_each_arm_with_the_stock_edit(score, editor):
-    only_when_bright = ScriptedJudge(lambda pictures, question: float(pictures[0].mean()) > 130 / 255)
+    def only_when_bright(pictures, question):
+        """It is of no use as a planner, so the rollout has the instruction alone."""
+        return float(pictures[0].mean()) > 130 / 255 if question.startswith("<b>") else "Who knows"
+
     flags = "--model", "m", "--verifier", "v", "--judge", "j", "--out", "run"
-    rollout = score(*flags, command="compare", judge=only_when_bright)["arms"]["rollout"]
+    rollout = score(*flags, command="compare", judge=ScriptedJudge(only_when_bright))["arms"]["rollout"]
     # The items go from 0 to 100 and from 75 to 25. Student's t for one degree of freedom is 12.706.
     assert (rollout["gain"], rollout["margin"], rollout["planned"]) == (25, pytest.approx(12.706 * 75, abs=0.1), 0)

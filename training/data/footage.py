@@ -66,9 +66,11 @@ def states_from_video(
     if len(times) < 2:
         raise PhysEditError(f"{path}: {len(times)} frame(s) to choose from, and a trajectory needs at least 2.")
     chosen = evenly_spaced(times, states)
-    pictures = list(video.pictures([first + index for index in chosen]))
-    size = _at_most(size_of(pictures[0]), megapixels)
-    return tuple(State(resize(picture, size), time) for picture, time in zip(pictures, chosen.values(), strict=True))
+    kept: list[State] = []
+    for picture, time in zip(video.pictures([first + index for index in chosen]), chosen.values(), strict=True):
+        size = size_of(kept[0].picture) if kept else _at_most(size_of(picture), megapixels)
+        kept.append(State(resize(picture, size), time))
+    return tuple(kept)
 
 
 def _at_most(size: Size, megapixels: float) -> Size:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
+import torch
 from tqdm import tqdm
 
 from physedit.checks import parse_checks
@@ -19,31 +21,45 @@ from .provenance import Provenance, sample_name
 SOURCES = (("video",), ("frames",), ("before", "after"))
 """The columns that make each kind of sample."""
 
+_MOST_THREADS = 8
+"""Each holds a frame at full size, which is 100 MB for 4K video."""
 
-@dataclass
+
+@dataclass(frozen=True)
 class Imported:
-    made: int = 0
-    up_to_date: int = 0
-    problems: list[str] = field(default_factory=list)
+    made: int
+    up_to_date: int
+    problems: list[str]
 
 
 def import_rows(rows: Sequence[Row], out: Path, *, states: int, megapixels: float) -> Imported:
     """Save a trajectory for each row that lacks a current one. A bad row does not stop the rest."""
     if not any(column in row.cells for row in rows for columns in SOURCES for column in columns):
         raise PhysEditError(f"{rows[0].manifest}: needs a column named video, frames, or before and after.")
-    tally, uses = Imported(), Counter[str]()
-    for row in tqdm(rows, desc="Importing", unit="row", disable=None):
+    jobs: list[tuple[Row, Path]] = []
+    problems: dict[int, str] = {}
+    uses = Counter[str]()
+    for row in rows:
         try:
             name = _name(row)
-            uses[name] += 1  # One clip may be listed under several wordings.
-            folder = out / (name if uses[name] == 1 else f"{name}-{uses[name]}")
-            if _import_row(row, folder, states, megapixels):
-                tally.made += 1
-            else:
-                tally.up_to_date += 1
         except PhysEditError as error:
-            tally.problems.append(row.blame(error))
-    return tally
+            problems[row.line] = row.blame(error)
+            continue
+        uses[name] += 1  # One clip may be listed under several wordings.
+        jobs.append((row, out / (name if uses[name] == 1 else f"{name}-{uses[name]}")))
+
+    def attempt(job: tuple[Row, Path]) -> bool | None:
+        row, folder = job
+        try:
+            return _import_row(row, folder, states, megapixels)
+        except PhysEditError as error:
+            problems[row.line] = row.blame(error)
+            return None
+
+    # Decoding video and encoding PNGs take nearly all the time, and neither holds the interpreter's lock.
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _MOST_THREADS)) as pool:
+        made = Counter(tqdm(pool.map(attempt, jobs), total=len(jobs), desc="Importing", unit="row", disable=None))
+    return Imported(made[True], made[False], [problems[line] for line in sorted(problems)])
 
 
 def _source_columns(row: Row) -> tuple[str, ...]:

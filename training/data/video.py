@@ -7,6 +7,7 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import dropwhile
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 import av
@@ -20,6 +21,8 @@ from physedit.pictures import Picture, from_pil, resize
 
 _HDR = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_TONE_MAPPING = Lock()
+"""Threads share each graph, which takes one frame at a time."""
 
 
 class _Keyframe(NamedTuple):
@@ -53,9 +56,10 @@ class Video:
             for frame in self._frames(container, numbers):
                 turns = round(frame.rotation / 90)
                 if frame.color_trc in _HDR:
-                    tone_map = _tone_map(frame.width, frame.height, frame.format.name)
-                    tone_map.vpush(frame)
-                    frame = tone_map.vpull()
+                    with _TONE_MAPPING:
+                        tone_map = _tone_map(frame.width, frame.height, frame.format.name)
+                        tone_map.vpush(frame)
+                        frame = tone_map.vpull()
                 picture = from_pil(frame.to_image(src_color_range=frame.color_range, interpolation=_EXACT))
                 yield resize(picture, (frame.height, round(frame.width * stretch))).rot90(turns, (1, 2))
 

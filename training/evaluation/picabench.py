@@ -114,9 +114,8 @@ def consistency(source: Image.Image, output: Image.Image, boxes: Sequence[Box], 
     return min(HIGHEST_PSNR, -10 * math.log10(squared)) if squared else HIGHEST_PSNR
 
 
-def view(output: Image.Image, box: Box | None) -> Image.Image:
-    """What the judge sees for one question: its box and a margin, enlarged. Boxes assume a long side of 1024."""
-    whole = _at_long_side(output)
+def view(whole: Image.Image, box: Box | None) -> Image.Image:
+    """What the judge sees for one question: its box and a margin, enlarged. `whole` has a long side of 1024."""
     if box is None:
         return whole
     left, top = max(0, box.x - CROP_MARGIN), max(0, box.y - CROP_MARGIN)
@@ -133,10 +132,11 @@ def _at_long_side(image: Image.Image) -> Image.Image:
 def _answers(output: Image.Image, questions: Sequence[Question], judge: Judge) -> list[bool | None]:
     """Questions about one box are asked together, so that the judge looks at it once."""
     answers: dict[int, bool | None] = {}
+    whole = _at_long_side(output)
     for number, question in enumerate(questions):
         if number not in answers:
             group = {other: same.question for other, same in enumerate(questions) if same.box == question.box}
-            replies = judge.ask([from_pil(view(output, question.box))], list(group.values()))
+            replies = judge.ask([from_pil(view(whole, question.box))], list(group.values()))
             answers |= {other: reply.yes for other, reply in zip(group, replies, strict=True)}
     return [answers[number] for number in range(len(questions))]
 
