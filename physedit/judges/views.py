@@ -3,15 +3,19 @@
 import math
 from typing import NamedTuple
 
+from torch import Tensor
+
 from ..pictures import Mask, Picture, resize, size_of
 
 LONG_SIDE = 1024
 """PICABench's size. A judge's cost grows with the pixels, and detail is the close-up's job."""
 
 _CLOSE_UP_SIDE = 512
-_SURROUNDINGS = 1.3
+_STRAY_SHARE = 0.05
+_SURROUNDINGS = 1.25
+_MOST_OBLONG = 2
 _SMALLEST_SIDE = 0.25
-_LARGEST_AREA = 0.5
+_LARGEST_AREA = 0.6
 
 
 class Box(NamedTuple):
@@ -32,14 +36,14 @@ def shrink(picture: Picture, long_side: int = LONG_SIDE) -> Picture:
 
 
 def change_box(change: Mask) -> Box | None:
-    """A square round the change, with some of its surroundings. None if that is nothing, or most of the picture."""
+    """The bulk of the change, with some of its surroundings. None if that is nothing, or most of the picture."""
     changed = change > 0.5
-    rows, columns = changed.any(1).nonzero(), changed.any(0).nonzero()
-    if not len(rows):
+    if not changed.any():
         return None
-    spans = [(int(indices[0]), int(indices[-1]) + 1) for indices in (rows, columns)]
-    side = max(_SURROUNDINGS * max(end - start for start, end in spans), _SMALLEST_SIDE * max(change.shape))
-    extents = [min(1.0, side / length) for length in change.shape]
+    spans = [_bulk(changed.sum(across)) for across in (1, 0)]
+    sides = [_SURROUNDINGS * (end - start) for start, end in spans]
+    least = max(max(sides) / _MOST_OBLONG, _SMALLEST_SIDE * max(change.shape))
+    extents = [min(1.0, max(side, least) / length) for side, length in zip(sides, change.shape, strict=True)]
     if math.prod(extents) > _LARGEST_AREA:
         return None
     top, left = (
@@ -56,3 +60,9 @@ def close_up(picture: Picture, box: Box) -> Picture:
     crop = picture[:, rows, math.floor(box.left * width) : math.ceil(box.right * width)]
     scale = _CLOSE_UP_SIDE / max(size_of(crop))
     return resize(crop, (math.ceil(crop.shape[1] * scale), math.ceil(crop.shape[2] * scale)))
+
+
+def _bulk(counts: Tensor) -> tuple[int, int]:
+    """The span that holds all but the ends of `counts`. Editors leave specks far from the edit."""
+    shares = counts.cumsum(0) / counts.sum()
+    return int((shares <= _STRAY_SHARE).sum()), int((shares < 1 - _STRAY_SHARE).sum()) + 1

@@ -97,6 +97,14 @@ def test_a_close_up_at_the_edge_stays_inside_and_holds_the_change(corner):
     assert min(size_of(detail)) > 490
 
 
+def test_a_speck_far_from_the_edit_does_not_cost_the_close_up():
+    change = torch.zeros(100, 100)
+    change[10:90, 20:30] = change[98:, 98:] = 1
+    top, left, bottom, right = change_box(change)
+    assert 0 < top < 0.1 < 0.9 < bottom < 1
+    assert 0 < left < 0.2 < 0.3 < right < 0.5
+
+
 def test_a_change_of_everything_needs_no_close_up():
     assert change_box(torch.ones(64, 64)) is None
 
