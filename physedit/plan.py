@@ -4,6 +4,7 @@ Judges do not sample, so each retry sets a simpler task than the one before. No 
 because small models copy it, and a copied check passes on any picture.
 """
 
+import logging
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,8 @@ from .limits import MAX_STATES, require_state_count, require_text
 from .pictures import Picture
 
 MOST_PLANNED_CHECKS = 6
+
+log = logging.getLogger(__name__)
 
 _CHECKS = """This photo is about to be edited. The instruction is: {instruction}
 
@@ -43,6 +46,7 @@ Write each as a command to an image editor that makes sense by itself, on one nu
 _USUAL_CONSEQUENCES = {
     "Is one object resting on top of another?": "Let anything that has lost its support fall and come to rest.",
     "Is there a cushion or anything else soft?": "Let soft things sink under a weight, and recover without one.",
+    "Is anything frozen, burning or wet?": "Finish any melting, burning or wetting that the edit has begun.",
     "Is there a lamp or a flame?": "Make the light on nearby surfaces match the light sources as they are now.",
     "Is there a shadow?": "Make the shadows match the objects and the light as they are now.",
     "Is there a reflection?": "Make the reflections match the objects as they are now.",
@@ -96,6 +100,7 @@ def plan_stages(judge: Judge, source: Picture, instruction: str, states: int) ->
     reply = judge.write([source], prompt, max_tokens=max(WRITING_TOKENS, 64 * count))
     consequences = _read_consequences(reply, instruction)
     if len(consequences) < count:
+        log.warning("The verifier wrote no usable stages, so it is asked to choose some. It wrote %r.", reply[:200])
         consequences = _choose_consequences(judge, source, count)
     if len(consequences) < count:
         raise MalformedPlanError("stages", reply)
@@ -125,10 +130,10 @@ def merge_stages(stages: Sequence[str], count: int) -> tuple[str, ...]:
 
 def _choose_consequences(judge: Judge, source: Picture, most: int) -> list[str]:
     """The likeliest of the usual ones. A model too small to write consequences can still say what a photo holds."""
-    answers = dict(zip(_USUAL_CONSEQUENCES.values(), judge.ask([source], list(_USUAL_CONSEQUENCES)), strict=True))
-    applying = [stage for stage, answer in answers.items() if answer.yes]
-    likeliest = sorted(applying, key=lambda stage: answers[stage].p_yes or 1, reverse=True)[:most]
-    return [stage for stage in applying if stage in likeliest]
+    answers = zip(_USUAL_CONSEQUENCES.values(), judge.ask([source], list(_USUAL_CONSEQUENCES)), strict=True)
+    chances = {stage: answer.p_yes or float(answer.yes) for stage, answer in answers if answer.yes is not None}
+    likeliest = sorted(chances, key=chances.__getitem__, reverse=True)[:most]
+    return [stage for stage in chances if stage in likeliest]
 
 
 def _read_checks(reply: str, needs_answers: bool) -> tuple[Check, ...]:

@@ -103,9 +103,10 @@ def test_a_closed_vocabulary_gets_no_stages_and_its_trained_length(scene):
 
 
 def test_unusable_stages_are_reported_and_the_job_goes_on(scene, caplog):
-    edited = edit(Painter(0, 0.9), scene, "Add a ball", judge=ScriptedJudge(likes_yellow, ["Hmm"]), checks=[BALL])
+    judge = ScriptedJudge(lambda pictures, question: likes_yellow(pictures, question) if "ball" in question else "Hmm")
+    edited = edit(Painter(0, 0.9), scene, "Add a ball", judge=judge, checks=[BALL])
     assert edited.passed
-    assert "no usable stages" in caplog.text
+    assert "Going on with the instruction alone" in caplog.text
 
 
 @pytest.mark.parametrize(("change", "flaw"), [(torch.clone, "unchanged"), (torch.zeros_like, "blank")])

@@ -48,19 +48,19 @@ def test_retries_are_bounded_and_the_reply_is_reported(scene):
 
 
 def test_repeats_and_echoes_of_the_instruction_are_not_stages(scene):
-    judge = ScriptedJudge(False, ["1. Remove the cup.\n2. It goes.\n3. It goes."])
+    judge = ScriptedJudge("Hmm", ["1. Remove the cup.\n2. It goes.\n3. It goes."])
     with pytest.raises(MalformedPlanError, match=r"no usable stages.*It goes"):
         plan_stages(judge, scene, "Remove the cup", 3)
     assert len(judge.written) == len(judge.asked) == 1
 
 
-def test_a_judge_that_cannot_write_stages_chooses_the_likeliest_usual_ones_in_causal_order(scene):
+def test_a_judge_that_cannot_write_stages_chooses_the_likeliest_usual_ones_in_causal_order(scene, caplog):
     seen = {"Is there a lamp or a flame?": 0.6, "Is there a shadow?": 0.7, "Is there a reflection?": 0.9}
     judge = ScriptedJudge(lambda _, question: seen.get(question, 0.1), ["Yes."])
     first, *rest = plan_stages(judge, scene, "Remove the cup", 3)
     assert (first, [stage.split()[2] for stage in rest]) == ("Remove the cup", ["shadows", "reflections"])
-    with pytest.raises(MalformedPlanError):
-        plan_stages(judge, scene, "Remove the cup", 5)
+    assert "no usable stages" in caplog.text
+    assert len(set(plan_stages(judge, scene, "Remove the cup", 8))) == 8
 
 
 @pytest.mark.parametrize(("instruction", "states"), [(" ", 4), ("Remove the cup", 0), ("Remove the cup", 9)])
