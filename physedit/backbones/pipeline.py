@@ -46,10 +46,6 @@ class PipelineBackbone(Backbone):
         device: torch.device = get_module_execution_device(self.pipeline.text_encoder)
         return device
 
-    def wording(self, text: str, states: int) -> str:
-        # The tokenizers would read <|image_pad|> or <|im_end|> in a user's text as part of the chat template.
-        return super().wording(text, states).replace("<|", "< |")
-
     def schedule(self, steps: int, shape: Sequence[int]) -> Tensor:
         tokens = shape[-2] * shape[-1] // self.family.patch**2
         scheduler = self.pipeline.scheduler

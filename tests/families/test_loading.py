@@ -8,6 +8,7 @@ from support.editors import picture
 from support.pipelines import BUILDERS
 
 from physedit.backbones import load_editor
+from physedit.backbones.folder import PipelineFolder
 from physedit.checkpoint import Card, save_weights
 from physedit.errors import PhysEditError
 from physedit.families import FAMILIES
@@ -82,6 +83,23 @@ def test_an_adapter_that_does_not_fit_changes_nothing(load, misfit, tmp_path):
         editor.apply_weights(adapter)
     torch.testing.assert_close(editor.network.state_dict(), before, atol=0, rtol=0)
     assert editor.history == "references"
+
+
+@pytest.mark.parametrize("family", BUILDERS)
+def test_the_bf16_weights_that_a_gpu_gets_run_with_the_cache(load, folder_of, family):
+    kind = type(exact := load(family))
+    rounded = kind(family, kind.read_pipeline(PipelineFolder(str(folder_of(family)), torch.bfloat16)))
+    results = []
+    for editor in exact, rounded:
+        editor.history = "prefix" if editor.history == "prefix" else "blind"
+        options = Options(steps=1, cfg=1, image_cfg=1, megapixels=0.004)
+        results.append(rollout(editor, picture(), "Drop it.", states=2, options=options).states[2].latent)
+    assert 0 < (results[1] - results[0]).norm() < 0.2 * results[0].norm()
+
+
+def test_the_tokenizer_that_kleins_index_names_loads(copy_of):
+    edit_index(folder := copy_of("flux2-klein"), tokenizer=["transformers", "Qwen2TokenizerFast"])
+    assert load_editor(str(folder), device=CPU).embed("Drop it.", [])["text"].shape == (1, 512, 24)
 
 
 def test_a_models_own_code_is_never_run(copy_of):

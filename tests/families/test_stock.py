@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 from diffusers.pipelines.qwenimage import pipeline_qwenimage_edit, pipeline_qwenimage_edit_plus
+from peft import LoraConfig
 from support import pipelines
 from support.editors import picture
 
@@ -69,6 +70,15 @@ def test_flux2_klein(distilled, extras, tmp_path):
         output_type="pt",
     ).images
     torch.testing.assert_close(ours, theirs[0], atol=1e-5, rtol=0)
+
+
+def test_a_lora_that_is_fused_and_saved_is_part_of_the_model(tmp_path):
+    stock = pipelines.qwen_image_21()
+    plain, _ = edit(reloaded(stock, tmp_path / "plain"), SMALL)
+    stock.transformer.add_adapter(LoraConfig(r=2, target_modules=["to_k", "to_v"], init_lora_weights=False))
+    stock.fuse_lora()
+    stock.unload_lora_weights()
+    assert (edit(reloaded(stock, tmp_path / "fused"), SMALL)[0] - plain).abs().max() > 1e-3
 
 
 def test_a_distilled_qwen_image_21_steps_through_its_own_times(tmp_path):

@@ -87,7 +87,7 @@ def test_a_grpo_adapter_gives_the_trainers_picture(folder, sft, common, tmp_path
 
 
 def test_all_weights_train_in_bf16(folder, common, tmp_path):
-    settings = SftSettings(model=str(folder), out=tmp_path, lora_rank=0, steps=1, dropout=0, **common)
+    settings = SftSettings(model=str(folder), out=tmp_path, lora_rank=0, steps=1, dropout=0, precision="bf16", **common)
     weights, objective, _ = train_and_watch(settings, FlowMatching)
     stock, trained = reloaded(folder, None).network.state_dict(), objective.editor.network.state_dict()
     assert sum(not torch.equal(stock[name], trained[name]) for name in stock) > len(stock) / 2
