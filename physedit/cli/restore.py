@@ -49,7 +49,8 @@ class Restore:
             )
         original = read_photo(self.original)
         edited = _seen_like(original, read_photo(self.edited))
-        result = restore(original.picture, edited, include=_read_mask(self.include), protect=_read_mask(self.protect))
+        protect = _with_transparency(original, _read_mask(self.protect))
+        result = restore(original.picture, edited, include=_read_mask(self.include), protect=protect)
         write_photo(replace(original, picture=result.picture), self.out)
         if self.mask:
             write_mask(result.change, self.mask)
@@ -61,17 +62,24 @@ def _same_file(first: Path, second: Path) -> bool:
 
 
 def _seen_like(original: "Photo", edited: "Photo") -> "Picture":
-    """The edit in the original's colour profile and, like it, white where the original is transparent."""
+    """The edit in the original's colour profile."""
     from ..photo.profiles import convert
-    from ..pictures import from_pil, resize, size_of, to_pil
+    from ..pictures import from_pil, to_pil
 
-    picture = edited.picture
     # An editor that drops the profile has left the numbers as they were.
     if edited.profile and edited.profile != original.profile:
-        picture = from_pil(convert(to_pil(picture), edited.profile, original.profile))
-    if original.alpha is not None:
-        picture = picture.masked_fill(resize(original.alpha, size_of(picture)) == 0, 1)
-    return picture
+        return from_pil(convert(to_pil(edited.picture), edited.profile, original.profile))
+    return edited.picture
+
+
+def _with_transparency(original: "Photo", protect: "Mask | None") -> "Mask | None":
+    """Also protect what is transparent, which an editor may show as white, black or the junk that lay beneath."""
+    from ..pictures import resize, size_of
+
+    if original.alpha is None:
+        return protect
+    clear = (original.alpha == 0).float()
+    return clear if protect is None else resize(protect, size_of(clear)).maximum(clear)
 
 
 def _read_mask(path: Path | None) -> "Mask | None":

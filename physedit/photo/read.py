@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from ..errors import PhysEditError
-from ..limits import MAX_PIXELS
+from ..limits import MAX_PHOTO_BYTES, MAX_PIXELS
 from .photo import Photo
 from .profiles import convert, grey_to_srgb, space_of
 
@@ -22,6 +22,8 @@ FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "AVIF", "BMP", "GIF")
 
 def read_photo(path: Path) -> Photo:
     try:
+        if path.stat().st_size > MAX_PHOTO_BYTES:
+            raise PhysEditError(f"{path}: larger than the limit of {MAX_PHOTO_BYTES // 2**30} GiB.")
         # Pillow warns of sizes that are within our limit, and of damaged tags that do not affect the pixels.
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:

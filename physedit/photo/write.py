@@ -4,6 +4,7 @@ import struct
 import warnings
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,7 +23,7 @@ from .photo import Photo
 
 FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP", ".tif": "TIFF", ".tiff": "TIFF"}
 OPTIONS: dict[str, dict[str, Any]] = {
-    "PNG": {"compress_type": zlib.Z_RLE},  # on photos, much quicker than the default and as small
+    "PNG": {"compress_type": zlib.Z_RLE},
     "JPEG": {"quality": 95, "subsampling": 0},
     "WEBP": {"lossless": True, "method": 1, "quality": 20},  # here, quality is only the effort spent
     "TIFF": {"compression": "tiff_adobe_deflate"},
@@ -44,10 +45,12 @@ def write_photo(photo: Photo, path: Path) -> None:
         if photo.alpha is not None:
             planes = [1 + (plane - 1) * photo.alpha for plane in planes] if kind == "JPEG" else [*planes, photo.alpha]
         levels = _quantise(planes, np.uint16 if photo.depth == 16 and kind in ("PNG", "TIFF") else np.uint8)
-        if levels.itemsize == 1:
+        if kind == "PNG":
+            _write_png(file, levels, photo.profile)
+        elif levels.itemsize == 2:
+            _write_deep_tiff(file, levels, photo.profile)
+        else:
             Image.fromarray(levels).save(file, kind, icc_profile=photo.profile, **OPTIONS[kind])
-        else:  # Pillow cannot write 16-bit colour
-            (_write_deep_png if kind == "PNG" else _write_deep_tiff)(file, levels, photo.profile)
 
 
 def write_mask(mask: Mask, path: Path) -> None:
@@ -84,25 +87,36 @@ def _writing(path: Path, longest_side: int) -> Iterator[tuple[BinaryIO, str]]:
 
 def _quantise(planes: list[torch.Tensor], kind: type[np.unsignedinteger]) -> NDArray[np.unsignedinteger]:
     levels = np.empty((*planes[0].shape, len(planes)), kind)
-    for index, plane in enumerate(planes):
-        levels[..., index] = plane.detach().clamp(0, 1).mul_(np.iinfo(kind).max).round_().cpu().numpy()
+    for top in range(0, len(levels), 64):  # in bands, which stay in the cache
+        for index, plane in enumerate(planes):
+            band = plane[top : top + 64].detach().clamp(0, 1).mul_(np.iinfo(kind).max).round_()
+            levels[top : top + 64, :, index] = band.cpu().numpy()
     return levels
 
 
-def _write_deep_png(file: BinaryIO, levels: NDArray[np.unsignedinteger], profile: bytes | None) -> None:
+def _write_png(file: BinaryIO, levels: NDArray[np.unsignedinteger], profile: bytes | None) -> None:
+    """Pillow cannot write 16-bit colour, and compresses on one core."""
     height, width, channels = levels.shape
-    rows = levels.astype(">u2").view(np.uint8).reshape(height, -1)
+    rows = levels.astype(levels.dtype.newbyteorder(">"), copy=False).view(np.uint8).reshape(height, -1)
     filtered = np.hstack([np.full((height, 1), 2, np.uint8), rows])  # filter 2: each row less the one above
     filtered[1:, 1:] -= rows[:-1]
-    compressor = zlib.compressobj(strategy=zlib.Z_RLE)
     file.write(b"\x89PNG\r\n\x1a\n")
-    putchunk(file, b"IHDR", struct.pack(">IIBB3x", width, height, 16, 6 if channels == 4 else 2))
+    putchunk(file, b"IHDR", struct.pack(">IIBB3x", width, height, 8 * levels.itemsize, 6 if channels == 4 else 2))
     if profile:
         putchunk(file, b"iCCP", b"ICC Profile\0\0", zlib.compress(profile))
-    for top in range(0, height, 64):
-        putchunk(file, b"IDAT", compressor.compress(filtered[top : top + 64].tobytes()))
-    putchunk(file, b"IDAT", compressor.flush())
+    # One zlib stream: its header, pieces that were deflated side by side, an empty last block and the checksum.
+    putchunk(file, b"IDAT", b"\x78\x01")
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        for piece in pool.map(_deflate, np.array_split(filtered.ravel(), filtered.size // 2**20 + 1)):
+            putchunk(file, b"IDAT", piece)
+    putchunk(file, b"IDAT", b"\x03\0", struct.pack(">I", zlib.adler32(filtered.data)))
     putchunk(file, b"IEND")
+
+
+def _deflate(data: NDArray[np.uint8]) -> bytes:
+    # On photos, run-length matching is much quicker than the default and as small.
+    compressor = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    return compressor.compress(data.data) + compressor.flush(zlib.Z_SYNC_FLUSH)
 
 
 def _write_deep_tiff(file: BinaryIO, levels: NDArray[np.unsignedinteger], profile: bytes | None) -> None:

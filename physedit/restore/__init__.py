@@ -52,6 +52,8 @@ def restore(
     aligned = registration.align(resize(edited, sharp))
     after = resize(aligned, working)
     covered = registration.covered(working)
+    if protect is not None:  # whatever the editor did there is no evidence of a change next to it
+        covered &= ~grow(rescale(protect, working) > 0.99, 3)
     cause = torch.zeros_like(covered) if include is None else rescale(include, working) > 0.25
 
     drift = fit_drift(before, after, covered & ~cause)
@@ -78,7 +80,7 @@ def restore(
         picture = torch.lerp(original, resize(edited, size), change)
     else:
         corrected = (aligned - rescale(tint, sharp)).clamp_(0, 1)
-        picture = composite(original, corrected, light, feather(replaced, reach_of(replaced)), change)
+        picture = composite(original, corrected, light, replaced, change)
     return Restoration(picture, change, _report(registration, size, change, registered, is_global))
 
 

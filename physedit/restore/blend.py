@@ -7,11 +7,12 @@ from torch import Tensor
 
 from ..pictures import Mask, Picture, resize, size_of
 from .change import Bounds, expected_noise, reach_of
-from .filters import blur, close, connected, correlation, detail, holes, rescale, spread
+from .filters import blur, close, connected, correlation, detail, feather, holes, rescale, spread
 
 LIGHT_SIGMA = 2.5  # pixels
 BLACK = 0.02  # keeps ratios finite
 MAX_GAIN = 2.5  # more would turn a dark surface's noise into speckle, so the rest is added
+BAND = 32  # rows
 GLARING = 0.07  # no busyness excuses more, or a smooth gain would draw a halo along a sharp edge
 MISMATCH = Bounds(0.35 / 255, 3 / 255, 0.4)
 
@@ -53,14 +54,20 @@ def find_replaced(
     return replaced | holes(replaced, 0.005)
 
 
-def composite(original: Picture, edited: Picture, light: Light, replaced: Mask, change: Mask) -> Picture:
+def composite(original: Picture, edited: Picture, light: Light, replaced: Tensor, change: Mask) -> Picture:
     """Blend at the size of `original` and `change`. Where `change` is 0 the result is exactly the original."""
-    size = size_of(original)
-    replaced = rescale(replaced, size)
-    result = torch.empty(3, *size)
-    # One channel at a time, so that a large photo needs little more memory than the result.
-    for before, after, gain, offset, out in zip(original, edited, light.gain, light.offset, result, strict=True):
-        torch.addcmul(rescale(offset, size), rescale(gain, size), before, out=out)
-        out.lerp_(resize(after, size), replaced).clamp_(0, 1)
-        torch.lerp(before, out, change, out=out)
+    height, _ = size_of(original)
+    # The light was measured through a blur, so it is wrong for a few pixels around what was replaced.
+    replaced = feather(replaced, max(reach_of(replaced), 3 * LIGHT_SIGMA))
+    # Stretched down now and across band by band, which keeps a large photo in the cache and skips what is untouched.
+    layers = [rescale(layer, (height, layer.shape[-1])) for layer in (light.gain, light.offset, replaced)]
+    edited = resize(edited, (height, edited.shape[-1]))
+    result = original.clone(memory_format=torch.contiguous_format)
+    for top in range(0, height, BAND):
+        rows = slice(top, top + BAND)
+        if change[rows].max() > 0:
+            band = result[:, rows]
+            gain, offset, taken = (rescale(layer[..., rows, :], size_of(band)) for layer in layers)
+            relit = torch.addcmul(offset, gain, band)
+            band.lerp_(relit.lerp_(resize(edited[:, rows], size_of(band)), taken).clamp_(0, 1), change[rows])
     return result

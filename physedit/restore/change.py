@@ -1,7 +1,7 @@
 """What really changed between two aligned pictures.
 
 An editor redraws every pixel, and errs most where the picture is busy. So each difference is measured in units of the
-noise that this pair shows on untouched ground of the same busyness: sharply for thin things, and blurred for faint ones.
+noise that this pair shows on untouched ground of the same busyness: sharply for thin things, blurred for faint ones.
 """
 
 import math

@@ -12,8 +12,7 @@ SAMPLES = 160**2
 # No editor drifts further. A larger change, such as a lamp going out, is the edit and must not be fitted away.
 MAX_OFFSET, MAX_GAIN = 0.025, 0.12
 MAX_FALLOFF = 0.035  # the gain's deviation over the frame; more is a change of light
-# Keeps the curve shallow, or on a plain wall it would learn the one shade that a faint shadow has.
-RIDGE = 0.01**2
+RIDGE = 0.01**2  # keeps the curve flat where the picture has too few colours to shape it
 CLIPPED = 2 / 255
 
 
@@ -44,11 +43,13 @@ def fit_drift(original: Picture, edited: Picture, usable: Tensor) -> Drift:
         candidates = inside & (excess < 2.5)
     centre, falloff = after[:, candidates].mean(1, keepdim=True), _falloff_terms(size)
     colours = _colour_terms(after - centre)
-    fit, weight = _robust_fit(torch.cat([colours, falloff * after.mean(0)]), error, candidates)
+    guides = _colour_terms(before - before[:, candidates].mean(1, keepdim=True))
+    terms = torch.cat([colours, falloff * after.mean(0)]), torch.cat([guides, falloff * before.mean(0)])
+    fit, weight = _robust_fit(*terms, error, candidates)
     curve, shading = fit.split([len(colours), len(falloff)], dim=1)
     gain = shading @ falloff
     if gain.square().mean().sqrt() > MAX_FALLOFF:
-        (curve, weight), gain = _robust_fit(colours, error, candidates), torch.zeros_like(gain)
+        (curve, weight), gain = _robust_fit(colours, guides, error, candidates), torch.zeros_like(gain)
     # The edit may hold colours that the fit never saw, and a quadratic runs away outside its data.
     low, high = (curve @ colours[:, weight >= weight.max() / 4]).aminmax(dim=1, keepdim=True)
     tint = (curve @ _colour_terms(edited.flatten(1) - centre)).clamp_(low, high).view_as(edited)
@@ -59,8 +60,12 @@ def fit_drift(original: Picture, edited: Picture, usable: Tensor) -> Drift:
     return Drift(tint, rescale(weight.view(size), size_of(original)))
 
 
-def _robust_fit(terms: Tensor, error: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-    """Least squares that trusts the pixels that miss less with each round. Returns the coefficients and the trust."""
+def _robust_fit(terms: Tensor, guides: Tensor, error: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
+    """Least squares that trusts the pixels that miss less with each round. Returns the coefficients and the trust.
+
+    `guides` are the same terms on the original. As instruments, they stop the fit from explaining the editor's noise
+    or a faint shadow by the very shade that it produced.
+    """
     terms, error = terms.double(), error.double()
     ridge = torch.diag(torch.tensor([1e-9] + [RIDGE] * (len(terms) - 1)))
     fitted = error[:, candidates].median(1, keepdim=True).values
@@ -68,7 +73,7 @@ def _robust_fit(terms: Tensor, error: Tensor, candidates: Tensor) -> tuple[Tenso
         miss = (error - fitted).abs().amax(0)
         scale = leniency * miss[candidates].quantile(0.4).clamp(0.3 / 255, 1.5 / 255)
         weight = candidates / (1 + (miss / scale) ** 2) ** 2
-        weighted = terms * (weight / weight.sum())
+        weighted = guides * (weight / weight.sum())
         curve = torch.linalg.solve(weighted @ terms.T + ridge, weighted @ error.T).T
         fitted = curve @ terms
     return curve.float(), weight.float()

@@ -20,7 +20,7 @@ class Report:
 
     def __str__(self) -> str:
         if not self.registered:
-            return f"The edit does not line up with the original (confidence {self.confidence:.2f}), so it was only resized."
+            return f"The edit could not be lined up (confidence {self.confidence:.2f}), so it was only resized."
         extent = "The edit is global" if self.is_global else f"{100 * self.changed:.1f} % of the picture changed"
         return (
             f"{extent}. The editor shifted it by {self.shift[0]:+z.1f}, {self.shift[1]:+z.1f} px and zoomed it by "

@@ -1,3 +1,5 @@
+import os
+import re
 import struct
 import zlib
 from dataclasses import replace
@@ -238,3 +240,20 @@ def test_a_mistyped_camera_tag_does_not_stop_the_rotation(tmp_path):
     tags = b"".join(struct.pack(">HHI4s", *tag) for tag in (orientation, resolution_as_text))
     Image.fromarray(noise()).save(tmp_path / "a.jpg", exif=b"Exif\0\0MM\0*\0\0\0\x08\0\2" + tags + bytes(4))
     assert read_photo(tmp_path / "a.jpg").picture.shape == (3, 30, 20)
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    Image.fromarray(noise()).save(tmp_path / "a.webp")
+    os.truncate(tmp_path / "a.webp", 5 * 2**30)  # sparse, so it takes no room
+    with pytest.raises(PhysEditError, match=r"a\.webp: .*limit of 4 GiB"):
+        read_photo(tmp_path / "a.webp")
+
+
+def test_a_png_of_many_pieces_is_one_valid_stream(tmp_path):
+    levels = np.tile(noise(), (40, 40, 1))
+    write_photo(Photo(torch.from_numpy(levels).permute(2, 0, 1) / 255), tmp_path / "a.png")
+    pieces = re.findall(rb"(?s)(?=(....)IDAT(.*))", (tmp_path / "a.png").read_bytes())
+    stream = b"".join(rest[: int.from_bytes(length)] for length, rest in pieces)
+    assert len(pieces) > 3
+    assert len(zlib.decompress(stream)) == levels.size + len(levels)  # zlib checks the sum, which Pillow may skip
+    assert np.array_equal(np.array(Image.open(tmp_path / "a.png")), levels)

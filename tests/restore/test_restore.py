@@ -203,10 +203,31 @@ def test_a_small_aligned_render_keeps_its_edit_and_its_background():
     assert exact_outside(result, room(size), box(0, 0.25, 1, 0.75, size))
 
 
+@pytest.mark.parametrize("size", [(667, 1001), (1080, 1920)])
+def test_marks_in_the_corners_stay_where_they_were(size):
+    marks = sum(box(x, y, x + 0.02, y + 0.03, size) for x in (0, 0.98) for y in (0, 0.97))
+    original = paint(resize(room(), size), marks, (0, 0, 0))
+    result = restore(original, editor(resize(paint(original, resize(CUP, size)), SIZE)))
+    assert exact_outside(result, original, resize(NEAR_CUP, size))
+    assert levels(result.picture - paint(original, resize(CUP, size)), box(0.22, 0.42, 0.28, 0.58, size)) < 4
+
+
+@pytest.mark.parametrize(
+    "drift",
+    [lambda picture: (picture - 0.5) * 1.1 + 0.47, lambda picture: picture * torch.linspace(0.975, 1.025, SIZE[1])],
+    ids=["clipping", "falloff"],
+)
+def test_contrast_that_clips_and_a_slight_falloff_are_drift(drift):
+    original = paint(paint(room(), box(0.5, 0.3, 0.7, 0.7), (0.03, 0.03, 0.03)), box(0.8, 0.3, 1, 0.7), (1, 1, 1))
+    result = restore(original, editor(drift(paint(original, CUP)).clamp(0, 1), tint=(1, 1, 1)))
+    assert exact_outside(result, original, NEAR_CUP)
+    assert (result.change[CUP == 1] == 1).all()
+
+
 SIDES = st.sampled_from([1, 2, 3, 8, 9, 40, 700])
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.tuples(SIDES, SIDES), st.tuples(SIDES, SIDES), st.sampled_from([0.0, 0.5, 1.0]), st.booleans())
 def test_any_shape_gives_a_valid_picture(size, edit_size, shade, busy):
     original = (

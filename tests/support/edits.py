@@ -32,7 +32,7 @@ def pool(x, y, radius, size=SIZE):
 
 
 def paint(picture, mask, colour=(0.8, 0.1, 0.1)):
-    return torch.lerp(picture, torch.tensor(colour)[:, None, None], mask)
+    return torch.lerp(picture, torch.tensor(colour).float()[:, None, None], mask)
 
 
 def room(size=SIZE, seed=0):
