@@ -7,7 +7,7 @@ from comfy_api.latest import io
 from comfy_execution.graph_utils import ExecutionBlocker
 from torch import Tensor
 
-from ..physedit.checks import format_checks, parse_checks
+from ..physedit.checks import Check, format_checks, parse_checks
 from ..physedit.errors import PhysEditError
 from ..physedit.limits import MAX_STATES
 from ..physedit.plan import format_stages, parse_stages, plan_checks, plan_stages
@@ -79,6 +79,12 @@ def _needs_planning(states: int, stages: str, checks: str) -> bool:
     return not parse_checks(checks) or (states > 0 and not parse_stages(stages))
 
 
+def _require_checks(text: str) -> tuple[Check, ...]:
+    if not (checks := parse_checks(text)):
+        raise PhysEditError("Write at least one check, such as: Is there a bicycle? no")
+    return checks
+
+
 class Verify(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -94,9 +100,14 @@ class Verify(io.ComfyNode):
                     "checks", multiline=True, default="", placeholder="Is there a bicycle? no", tooltip=CHECK_FORMAT
                 ),
                 io.Image.Input(
-                    "image", optional=True, tooltip="The edits to judge. Without it, the trajectory's result."
+                    "image",
+                    optional=True,
+                    lazy=True,
+                    tooltip="The edits to judge. Without it, the trajectory's result.",
                 ),
-                Trajectory.Input("trajectory", optional=True, tooltip="A rollout whose every state gets verdicts."),
+                Trajectory.Input(
+                    "trajectory", optional=True, lazy=True, tooltip="A rollout whose every state gets verdicts."
+                ),
                 io.Image.Input(
                     "source",
                     optional=True,
@@ -116,6 +127,12 @@ class Verify(io.ComfyNode):
         )
 
     @classmethod
+    def check_lazy_status(cls, checks: str, **connected: Any) -> list[str]:
+        """The edits are asked for last, so that a fault in the verifier or the checks costs no sampling."""
+        _require_checks(checks)
+        return [name for name, value in connected.items() if value is None]
+
+    @classmethod
     def execute(
         cls,
         verifier: Any,
@@ -126,8 +143,7 @@ class Verify(io.ComfyNode):
     ) -> io.NodeOutput:
         from ..physedit import verify
 
-        if not (parsed := parse_checks(checks)):
-            raise PhysEditError("Write at least one check, such as: Is there a bicycle? no")
+        parsed = _require_checks(checks)
         if image is None and not trajectory:
             raise PhysEditError("Connect an image or a trajectory to verify.")
         pictures = [run.result for run in trajectory] if image is None else to_pictures(image)
