@@ -13,7 +13,7 @@ SAMPLES = 160**2
 MAX_OFFSET, MAX_GAIN = 0.025, 0.12
 MAX_FALLOFF = 0.035  # the gain's deviation over the frame; more is a change of light
 RIDGE = 0.01**2  # keeps the curve flat where the picture has too few colours to shape it
-CLIPPED = 2 / 255
+CLIPPED = 4 / 255  # within noise of black or white
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ def fit_drift(original: Picture, edited: Picture, usable: Tensor) -> Drift:
     before, after = rescale(original, size).flatten(1), rescale(edited, size).flatten(1)
     error = after - before
     excess = (error.abs() / (MAX_OFFSET + MAX_GAIN * before)).amax(0)
+    excess[(((after - 0.5).abs() > 0.5 - CLIPPED) & (error.abs() > CLIPPED)).any(0)] = torch.inf  # off any curve
     inside = rescale(usable.float(), size).flatten() > 0.99
     candidates = inside & (excess < 1)
     if not candidates.any():
