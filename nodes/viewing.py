@@ -49,7 +49,7 @@ class Preview(io.ComfyNode):
             node_id="PhysEditPreview",
             display_name="Preview Trajectory",
             category=sockets.CATEGORY,
-            description="Scrub through an edit's states, wipe against the source, and see which checks each one passes.",
+            description="Scrub through an edit's states, wipe against the source, and see which checks each passes.",
             inputs=[sockets.Trajectory.Input("trajectory", tooltip="The edit to show.")],
             is_output_node=True,
         )
