@@ -5,9 +5,9 @@ Each way goes through `physedit.rollout`. The text encoder and the VAE are left 
 
 import argparse
 import gc
-import json
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from diffusers import FlowMatchEulerDiscreteScheduler, QwenImage21Transformer2DModel, QwenImageTransformer2DModel
 from diffusers.models.transformers.transformer_qwenimage21 import QwenImage21KVCache
-from timing import Clock, FullDepthClock, building_on, clock_for, peak_memory, timed
+from timing import Clock, DistinctKernels, FullDepthClock, building_on, clock_for, peak_memory, report, timed
 from torch import Tensor
 from torch.nn.functional import pad
 
@@ -46,7 +46,7 @@ class WithoutEncoders(Backbone):
         return torch.randn(1, self.channels, rows, columns, device=self.device)
 
     def decode(self, latents: Tensor) -> Tensor:
-        return torch.zeros(1, 3, *latents.shape[-2:])
+        return torch.zeros(len(latents), 3, *latents.shape[-2:])
 
     def random_text(self, text: str, picture_tokens: int, width: int) -> Tensor:
         tokens = TEMPLATE_TOKENS + picture_tokens + len(text.split())
@@ -153,6 +153,11 @@ class DistinctPasses:
         return velocity
 
 
+def pipeline_of(network: Any) -> Any:
+    scheduler = FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True)
+    return SimpleNamespace(transformer=network, scheduler=scheduler, config=SimpleNamespace(sample_sigmas=None))
+
+
 def run(editor: Backbone, way: Way, side: int, steps: int | None = None) -> None:
     options = Options(steps=steps, megapixels=side**2 / 1024**2, preset=way.preset)
     rollout(editor, torch.zeros(3, side, side), INSTRUCTION, states=way.states, options=options)
@@ -161,21 +166,21 @@ def run(editor: Backbone, way: Way, side: int, steps: int | None = None) -> None
 def measure(model: Model, device: torch.device, given: argparse.Namespace) -> dict[str, dict[str, float]]:
     with building_on(device):
         network = model.network(num_layers=given.layers or (model.depth if device.type == "cuda" else 1))
-    clock = FullDepthClock(clock_for(device, given.cpu_time), network.transformer_blocks, model.depth)
-    scheduler = FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True)
-    pipeline = SimpleNamespace(transformer=network, scheduler=scheduler, config=SimpleNamespace(sample_sigmas=None))
+    kernels = DistinctKernels(clock_for(device, given.cpu_time))
+    clock = FullDepthClock(kernels, network.transformer_blocks, model.depth)
     found = {}
+    shortcut = kernels if device.type == "cpu" and not given.every_pass else nullcontext()
     for name, way in model.ways.items():
         for block in network.transformer_blocks:
             vars(block.attn).pop("forward", None)  # The last editor's interception.
-        editor = way.editor(name, pipeline)
+        editor = way.editor(name, pipeline_of(network))
         editor.history = way.history
         if not found:
             run(editor, way, side=64, steps=2)  # Loads the kernels.
         passes = DistinctPasses(editor, clock, given.repeats)
         if not given.every_pass:
             editor.predict = passes  # type: ignore[method-assign]
-        with peak_memory(device) as peak:
+        with peak_memory(device) as peak, shortcut:
             _, seconds = timed(partial(run, editor, way, given.side), clock)
         found[name] = {"seconds": seconds - passes.spent + passes.booked, "peak_gib": peak.gib}
         print(name, found[name], file=sys.stderr, flush=True)
@@ -188,7 +193,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=1024, help="of the picture, in pixels")
     parser.add_argument("--layers", type=int, help="how many to build (default: all on a GPU, one on a CPU)")
     parser.add_argument("--repeats", type=int, default=2 if device.type == "cuda" else 1, help="of each kind of pass")
-    parser.add_argument("--every-pass", action="store_true", help="run every step rather than one of each kind")
+    parser.add_argument("--every-pass", action="store_true", help="run all the work, not one piece of each kind")
     parser.add_argument("--cpu-time", action="store_true", help="count CPU time, which a busy machine disturbs less")
     parser.add_argument("--json", action="store_true", help="print on one line")
     given = parser.parse_args()
@@ -198,20 +203,14 @@ def main() -> None:
         ways |= measure(model, device, given)
         gc.collect()  # An intercepted layer refers to itself.
     seconds, peak = ({name: way[figure] for name, way in ways.items()} for figure in ("seconds", "peak_gib"))
-    result = {
-        "device": torch.cuda.get_device_name() if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads",
-        "torch": torch.__version__,
-        "settings": vars(given),
-        "ways": ways,
-        "peak_gib_by_states": {states: peak[f"qwen21_exact_{states}"] for states in (1, 2, 4, 8)},
-        "ratios": {
-            "vs_refeed": seconds["qwen21_refeed"] / seconds["qwen21_exact_4"],
-            "vs_chain": seconds["qwen21_chain"] / seconds["qwen21_draft"],
-            "cost_qwen21": seconds["qwen21_draft"] / seconds["qwen21_stock"],
-            "cost_adapter": seconds["edit_draft"] / seconds["edit_stock"],
-        },
+    ratios = {
+        "vs_refeed": seconds["qwen21_refeed"] / seconds["qwen21_exact_4"],
+        "vs_chain": seconds["qwen21_chain"] / seconds["qwen21_draft"],
+        "cost_qwen21": seconds["qwen21_draft"] / seconds["qwen21_stock"],
+        "cost_adapter": seconds["edit_draft"] / seconds["edit_stock"],
     }
-    print(json.dumps(result, indent=None if given.json else 2))
+    by_states = {states: peak[f"qwen21_exact_{states}"] for states in (1, 2, 4, 8)}
+    report(device, given, ways=ways, peak_gib_by_states=by_states, ratios=ratios)
 
 
 if __name__ == "__main__":
