@@ -21,10 +21,11 @@ from ...pictures import Picture, Size, size_of
 from ...positions import Rope
 from ..backbone import Backbone, Embedding
 from ..qwen_image_21 import run_transformer
+from .brush import PAINT_CHANNELS, Brush
 from .world import Scenery, words_of
 
 PATCH = DEMO.patch
-PROMPT_WORDS = 24
+PROMPT_WORDS = 16
 PLACE_WAVES = 8
 ROPE = Rope((16, 24, 24), theta=100)
 # Neighbouring pixels agree, so the layout of a scene shows through all but the heaviest noise.
@@ -45,8 +46,6 @@ class Architecture:
 
 
 class Network(ModelMixin):
-    """Paints over the source: for each pixel, a gain, a colour and how much of them to use. The rest stays."""
-
     _supports_gradient_checkpointing = True
     _no_split_modules = QwenImage21Transformer2DModel._no_split_modules
 
@@ -55,9 +54,10 @@ class Network(ModelMixin):
         width = architecture.heads * sum(ROPE.axes)
         self.words = nn.Embedding(len(architecture.vocabulary) + 1, width)
         self.scenery = Scenery()
+        self.brush = Brush()
         self.transformer = QwenImage21Transformer2DModel(
             in_channels=6 * PATCH**2 + 2 * PLACE_WAVES,
-            out_channels=7 * PATCH**2,
+            out_channels=PAINT_CHANNELS * PATCH**2,
             num_layers=architecture.layers,
             attention_head_dim=sum(ROPE.axes),
             num_attention_heads=architecture.heads,
@@ -76,9 +76,9 @@ class Network(ModelMixin):
         tokens = [*map(_tokens, frames[:-1], sources), _tokens(frames[-1], sources[-1], times)]
         # The time embedding is so fine that bf16's rounding of a time would look like another time altogether.
         told = times.clamp(min=EARLIEST_TIME).where(times > 0, 0) / 32
-        paint = pixel_shuffle(run_transformer(self.transformer, tokens, told, prompt), PATCH).to(source)
-        gain, colour, gate = paint.split(3, dim=1)
-        return torch.lerp(sources[-1], gain * sources[-1] + colour, gate.sigmoid())
+        paint = pixel_shuffle(run_transformer(self.transformer, tokens, told, prompt), PATCH)
+        clean: Tensor = self.brush(sources[-1], paint)
+        return clean
 
 
 def _tokens(frame: Tensor, source: Tensor, time: Time = 0.0) -> Tensor:
