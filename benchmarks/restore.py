@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from timing import Clock, clock_for, peak_memory, timed
+from timing import Clock, clock_for, peak_memory, report, timed
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, interpolate
 from tqdm import tqdm
@@ -119,7 +119,7 @@ def speed(sizes: list[float], repeats: int, cpu_time: bool) -> dict[str, Any]:
         "growth_in_pixels": max(sizes) / min(sizes),
         "growth_in_time": largest["ours"]["seconds"] / smallest["ours"]["seconds"],
     }
-    return {"threads": torch.get_num_threads(), "megapixels": rows, "ratios": ratios}
+    return {"megapixels": rows, "ratios": ratios}
 
 
 def score(original: Picture, aligned: Picture, result: Picture, grid: list[str]) -> dict[str, float]:
@@ -164,11 +164,13 @@ def main() -> None:
     parser.add_argument("--megapixels", type=float, nargs="+", default=[2.4, 12, 24])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--cpu-time", action="store_true", help="count CPU time, which a busy machine disturbs less")
-    parser.add_argument("--quality", type=Path, metavar="FOLDER", help="score the edits in FOLDER/cases.json instead")
+    parser.add_argument("--quality", metavar="FOLDER", help="score the edits in FOLDER/cases.json instead")
     parser.add_argument("--json", action="store_true", help="print on one line")
     given = parser.parse_args()
-    result = quality(given.quality) if given.quality else speed(given.megapixels, given.repeats, given.cpu_time)
-    print(json.dumps(result, indent=None if given.json else 2))
+    if given.quality:
+        report(CPU, given, **quality(Path(given.quality)))
+    else:
+        report(CPU, given, **speed(given.megapixels, given.repeats, given.cpu_time))
 
 
 if __name__ == "__main__":

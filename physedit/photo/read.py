@@ -48,7 +48,7 @@ def _decode(image: ImageFile.ImageFile, path: Path) -> Photo:
     if image.mode in ("I", "F"):
         raise PhysEditError(f"{path}: signed and 32-bit pictures are not supported. Save it with 8 or 16 bits.")
     profile = image.info.get("icc_profile")
-    levels = _deep_levels(image, path)
+    levels: NDArray[np.unsignedinteger] | None = _deep_levels(image, path)
     if levels is None:
         levels = _plain_levels(image, profile)
     planes = torch.from_numpy(levels).permute(2, 0, 1).to(torch.float32, memory_format=torch.contiguous_format)
