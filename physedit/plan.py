@@ -47,7 +47,7 @@ _USUAL_CONSEQUENCES = {
     "Is one object resting on top of another?": "Let anything that has lost its support fall and come to rest.",
     "Is there a cushion or anything else soft?": "Let soft things sink under a weight, and recover without one.",
     "Is anything frozen, burning or wet?": "Finish any melting, burning or wetting that the edit has begun.",
-    "Is there a lamp or a flame?": "Make the light on nearby surfaces match the light sources as they are now.",
+    "Is there a lamp?": "Make the light on nearby surfaces match the light sources as they are now.",
     "Is there a shadow?": "Make the shadows match the objects and the light as they are now.",
     "Is there a reflection?": "Make the reflections match the objects as they are now.",
     "Is there clear glass or clear liquid?": "Make what is seen through glass or liquid bend as it now should.",

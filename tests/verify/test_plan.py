@@ -55,7 +55,7 @@ def test_repeats_and_echoes_of_the_instruction_are_not_stages(scene):
 
 
 def test_a_judge_that_cannot_write_stages_chooses_the_likeliest_usual_ones_in_causal_order(scene, caplog):
-    seen = {"Is there a lamp or a flame?": 0.6, "Is there a shadow?": 0.7, "Is there a reflection?": 0.9}
+    seen = {"Is there a lamp?": 0.6, "Is there a shadow?": 0.7, "Is there a reflection?": 0.9}
     judge = ScriptedJudge(lambda _, question: seen.get(question, 0.1), ["Yes."])
     first, *rest = plan_stages(judge, scene, "Remove the cup", 3)
     assert (first, [stage.split()[2] for stage in rest]) == ("Remove the cup", ["shadows", "reflections"])
