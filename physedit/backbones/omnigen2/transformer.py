@@ -46,9 +46,10 @@ class GroupedAttention:
             apply_rotary_emb(normed, image_rotary_emb, use_real=False).to(values)
             for normed in (attn.norm_q(queries), attn.norm_k(keys))
         )
-        heads = (each.transpose(1, 2) for each in (queries, keys, values))
-        mixed: Tensor = attn.to_out[0](scaled_dot_product_attention(*heads, enable_gqa=True).transpose(1, 2).flatten(2))
-        return mixed
+        queries, keys, values = (each.transpose(1, 2) for each in (queries, keys, values))
+        mixed = scaled_dot_product_attention(queries, keys, values, enable_gqa=True)
+        output: Tensor = attn.to_out[0](mixed.transpose(1, 2).flatten(2))
+        return output
 
 
 class OmniGen2Transformer2DModel(ModelMixin, ConfigMixin, PeftAdapterMixin):
