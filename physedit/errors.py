@@ -14,4 +14,5 @@ def first_problem(error: "ValidationError") -> str:
     """Shorten pydantic's report to one line, such as `states.0.time: Field required`."""
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
-    return f"{place}: {problem['msg']}" if place else problem["msg"]
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message

@@ -10,11 +10,11 @@ from .errors import PhysEditError
 from .limits import MAX_TEXT_FILE_BYTES
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_FILE_BYTES) -> str:
     """Read UTF-8, with or without the mark that Windows puts first."""
     try:
-        if path.stat().st_size > MAX_TEXT_FILE_BYTES:
-            raise PhysEditError(f"{path}: larger than the limit of {MAX_TEXT_FILE_BYTES // 2**20} MiB.")
+        if path.stat().st_size > limit:
+            raise PhysEditError(f"{path}: larger than the limit of {limit // 2**20} MiB.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise PhysEditError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None

@@ -10,7 +10,7 @@ from torch import Tensor
 from .checks import Check, Verdict
 from .errors import PhysEditError, first_problem
 from .files import read_text, replacing
-from .limits import MAX_CHECKS, MAX_STATES, MAX_TEXT_LENGTH
+from .limits import MAX_CHECKS, MAX_RECORD_BYTES, MAX_STATES, MAX_TEXT_LENGTH
 from .photo import read_photo
 from .pictures import Mask, Picture, to_pil
 
@@ -61,7 +61,7 @@ class Record(BaseModel):
     """The content of `trajectory.json`."""
 
     version: int = FORMAT_VERSION
-    instruction: Annotated[str, Field(pattern=r"\S", max_length=MAX_TEXT_LENGTH)]
+    instruction: Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
     states: Annotated[list[StateRecord], Field(min_length=2, max_length=MAX_STATES + 1)]
     checks: Annotated[tuple[Check, ...], Field(max_length=MAX_CHECKS)] = ()
     settings: dict[str, JsonValue] = {}
@@ -69,12 +69,14 @@ class Record(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_newer_versions(cls, content: Any) -> Any:
-        if isinstance(content, dict) and content.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+        if isinstance(content, dict) and str(content.get("version", FORMAT_VERSION)) != str(FORMAT_VERSION):
             raise ValueError(f"format version {content['version']} needs a newer PhysEdit")
         return content
 
     @model_validator(mode="after")
-    def _require_ordered_times(self) -> Self:
+    def _require_words_and_ordered_times(self) -> Self:
+        if not self.instruction.strip():
+            raise ValueError("the instruction is empty")
         times = [state.time for state in self.states]
         if times != sorted(set(times)):
             raise ValueError("the states' times must increase")
@@ -89,7 +91,7 @@ def read_record(folder: Path) -> Record:
     """Read a trajectory's description without opening its pictures."""
     path = folder / RECORD_NAME
     try:
-        return Record.model_validate_json(read_text(path))
+        return Record.model_validate_json(read_text(path, MAX_RECORD_BYTES))
     except ValidationError as error:
         raise PhysEditError(f"{path}: {first_problem(error)}.") from None
 
