@@ -52,7 +52,7 @@ def against_stock(comfyui: Any, family: str, clock: Clock, given: argparse.Names
         _, seconds = timed(way, clock)
         return seconds, seconds - inside[0]
 
-    ways = {
+    ways: dict[str, Callable[[], Any]] = {
         "ours": ours,
         "stock": partial(stock_edit, comfyui, family, parts, image, INSTRUCTION, 0, steps=given.steps),
     }

@@ -64,6 +64,12 @@ def graph(family: str, weights: str, ending: str, seed: int) -> dict[str, Any]:
     }
 
 
+def own_mib(pid: int) -> float:
+    """Without the mapped libraries, where Linux names them: it drops their pages at will, which could hide a leak."""
+    memory = psutil.Process(pid).memory_info()
+    return float(memory.rss - getattr(memory, "shared", 0)) / 2**20
+
+
 def soak(server: Any, prompts: int) -> dict[str, Any]:
     memory, endings, wrong, pictures = [], Counter[str](), [], []
     for number in trange(prompts):
@@ -71,7 +77,7 @@ def soak(server: Any, prompts: int) -> dict[str, Any]:
         family, weights, ending = ROUND[0 if is_end else number % len(ROUND)]
         run = server.run(graph(family, weights, ending, 0 if is_end else number), cancel=ending == "interrupted")
         endings[run.status] += 1
-        memory.append(psutil.Process(server.pid).memory_info().rss / 2**20)
+        memory.append(own_mib(server.pid))
         if run.status != ending or "rollout" in run.cached:
             wrong.append(f"prompt {number}, {family}: {run.status} {run.error}")
         elif is_end:
