@@ -81,6 +81,9 @@ class Frontend:
     def command(self, name):
         self.page.evaluate("name => app.extensionManager.command.execute(name)", name)
 
+    def switch_to(self, name):
+        self.page.locator(".workflow-tab", has_text=name).click()
+
     def look_at(self, kind):
         """Bring a node to the middle of the window."""
         self.page.evaluate(
@@ -113,7 +116,7 @@ class Frontend:
             app.api.addEventListener("execution_error", ({ detail }) => resolve(detail.exception_message));
         })]""")
         with self.page.expect_response(lambda reply: reply.request.method == "POST" and "/prompt" in reply.url) as sent:
-            self.page.get_by_role("button", name="Run", exact=True).click()
+            self.page.get_by_test_id("queue-button").click()
         return end.evaluate("([end]) => end") if sent.value.ok else sent.value.text()
 
     def _await_start(self):

@@ -64,12 +64,12 @@ def test_a_preview_outlasts_tabs_and_a_reload_or_says_that_its_files_are_gone(fr
 
     frontend.command("Comfy.NewBlankWorkflow")
     expect(demo.root).to_have_count(0)
-    frontend.page.get_by_role("tab", name="fresh").click()
+    frontend.switch_to("fresh")
     demo.expect_state("Result")
     frontend.reload()
     demo.expect_state("Result")
 
-    frontend.page.get_by_role("tab", name="files_are_gone").click()
+    frontend.switch_to("files_are_gone")
     expect(demo.message).to_contain_text("Run again")
     assert frontend.run() == ""
     expect(demo.message).to_be_hidden()
@@ -82,12 +82,13 @@ def test_a_run_that_ends_behind_another_tab_is_shown_on_return(frontend, demo):
     }""")
     held = []
     with frontend.page.route("**/api/prompt", lambda route: held.append(route), times=1):
-        frontend.page.get_by_role("button", name="Run", exact=True).click()
+        with frontend.page.expect_request("**/api/prompt"):
+            frontend.page.get_by_test_id("queue-button").click()
         frontend.command("Comfy.NewBlankWorkflow")
         expect(demo.root).to_have_count(0)
         with frontend.page.expect_response(re.compile(r"/api/jobs/[\w-]+$")):
             held[0].continue_()
-    frontend.page.get_by_role("tab", name="behind_another_tab").click()
+    frontend.switch_to("behind_another_tab")
     expect(demo.root.locator("footer")).to_contain_text("seed 7")
 
 

@@ -71,7 +71,9 @@ def test_every_workflow_loads_with_each_value_and_link_in_its_place(workflows, e
             assert each["type"] == "MarkdownNote" or sent[str(each["id"])]["class_type"] == each["type"]
             for field in "widgets_values", "widgets_values_named":
                 assert again[each["id"]].get(field) == each.get(field), (name, each["type"])
-        assert sorted(saved["links"]) == sorted(workflow["links"]), name
+        for _, origin, output, target, socket, _ in workflow["links"]:
+            [inputs] = [each["inputs"] for each in workflow["nodes"] if each["id"] == target]
+            assert sent[str(target)]["inputs"][inputs[socket]["name"]] == [str(origin), output], name
 
 
 @pytest.mark.parametrize("number", range(1, 9))
