@@ -21,7 +21,7 @@ class AutoEdit(io.ComfyNode):
             node_id="PhysEditAutoEdit",
             display_name="Auto Edit",
             category=sockets.CATEGORY,
-            description="Edits a photo and gives it back at full size. With a verifier, tries harder until checks pass.",
+            description="Edits a photo and returns it at full size. With a verifier, tries harder until checks pass.",
             is_output_node=True,
             inputs=[
                 sockets.Editor.Input("editor", tooltip="The editing model."),
