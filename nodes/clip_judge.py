@@ -76,14 +76,17 @@ class ClipJudge(LogitJudge):
         return logits[:, 0].float().cpu()
 
     @torch.inference_mode()
-    def write(self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS) -> str:
-        tokens = [(token, 1.0) for token in self._opening(pictures) + self._ending(prompt)]
+    def write(
+        self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS, prompt_first: bool = False
+    ) -> str:
+        before, after = (prompt, "") if prompt_first else ("", prompt)
+        tokens = [(token, 1.0) for token in self._opening(pictures, before) + self._ending(after)]
         written = self.clip.generate([tokens], do_sample=False, max_length=max_tokens)
         reply: str = self.tokenizer.decode(written, skip_special_tokens=True)
         return reply.strip()
 
-    def _opening(self, pictures: Sequence[Picture]) -> list[Any]:
-        tokens = self._tokens("<|im_start|>user\n")
+    def _opening(self, pictures: Sequence[Picture], text: str = "") -> list[Any]:
+        tokens = self._tokens(f"<|im_start|>user\n{self.as_text(text)}")
         for picture in pictures:
             image = {"type": "image", "data": shrink(picture).permute(1, 2, 0)[None]}
             tokens += [*self._tokens("<|vision_start|>"), image, *self._tokens("<|vision_end|>")]

@@ -33,9 +33,11 @@ class FolderJudge(LocalJudge):
         self._bring_in()
         return super().first_logits(pictures, prompts)
 
-    def write(self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS) -> str:
+    def write(
+        self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS, prompt_first: bool = False
+    ) -> str:
         self._bring_in()
-        return super().write(pictures, prompt, max_tokens=max_tokens)
+        return super().write(pictures, prompt, max_tokens=max_tokens, prompt_first=prompt_first)
 
     def _bring_in(self) -> None:
         # Only ComfyUI's own layers can run while partly offloaded.

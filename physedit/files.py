@@ -1,5 +1,6 @@
 """Reading text, and writing so that a kill at any moment leaves the old content or the new."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -8,6 +9,11 @@ from pathlib import Path
 
 from .errors import PhysEditError
 from .limits import MAX_TEXT_FILE_BYTES
+
+
+def typed_path(text: str | Path) -> Path:
+    """A path as a user typed it, where `~` is the home folder."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - pathlib's raises for a file named ~1.png
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_FILE_BYTES) -> str:

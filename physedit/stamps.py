@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from .errors import PhysEditError
+from .files import typed_path
 
 _LENGTH = 24
 
@@ -25,7 +26,7 @@ def weights_stamp(name: str | Path) -> str:
     """Changes when local weights are replaced, as a trainer does, without reading them. A Hub id stands for itself."""
     from .backbones.demo import BUNDLED_MODELS
 
-    path = BUNDLED_MODELS.get(str(name), Path(name).expanduser())
+    path = BUNDLED_MODELS.get(str(name), typed_path(name))
     files = [path] if path.is_file() else sorted([*path.glob("*.safetensors"), *path.glob("*/*.safetensors")])
     return stamp([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files] or name)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.tensor import DTensor
+from torch.overrides import TorchFunctionMode
 
 from physedit.backbones.backbone import Backbone
 from physedit.backbones.interception import checkpoint_with_hook
@@ -30,6 +31,14 @@ class _Root(nn.Module):
 
     def forward(self, work: Callable[[], Any]) -> Any:
         return work()
+
+
+class _WithoutBf16(TorchFunctionMode):
+    """Muon orthogonalises in bf16, which most CPUs only emulate."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        widened = {name: torch.float32 if value is torch.bfloat16 else value for name, value in (kwargs or {}).items()}
+        return function(*args, **widened)
 
 
 class Learner:
@@ -65,7 +74,8 @@ class Learner:
         norm = nn.utils.clip_grad_norm_(self.parameters, self.settings.max_gradient_norm)
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = learning_rate
-            optimizer.step()
+            with _WithoutBf16() if self.accelerator.device.type == "cpu" else nullcontext():
+                optimizer.step()
             optimizer.zero_grad()
         return _whole(norm)
 

@@ -23,9 +23,9 @@ class Settings:
     """Start from this weights file, or from `demo`. It decides between LoRA and all weights."""
     lora_rank: int = 64
     """0 trains all weights."""
-    demo_layers: int = 8
+    demo_layers: int = 5
     """The depth of a new demo model."""
-    demo_heads: int = 5
+    demo_heads: int = 4
     """The width of a new demo model, in heads of 64 channels."""
 
     states: list[int] = field(default_factory=lambda: [4])
@@ -52,7 +52,7 @@ class Settings:
     micro_batch: int = 1
     """Trajectories in one pass of one process. Gradients accumulate up to `batch`."""
     optimizer: Literal["adamw", "muon"] = "adamw"
-    """Muon takes the blocks' matrices and leaves the rest to AdamW. It works in bf16, so it wants a GPU."""
+    """Muon takes the blocks' matrices and leaves the rest to AdamW."""
     learning_rate: float = 1e-5
     """The peak rate."""
     weight_decay: float = 0.0

@@ -9,6 +9,7 @@ import torch
 from ..checkpoint import read_card
 from ..errors import PhysEditError
 from ..families import DEMO, FAMILIES
+from ..files import typed_path
 from .backbone import Backbone
 from .demo import BUNDLED_MODELS
 
@@ -31,7 +32,7 @@ def load_editor(model: str, adapter: Path | None = None, device: torch.device | 
     device = device or torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     if adapter is not None:
         read_card(adapter)  # A bad adapter should not cost the wait for a large model.
-    path = BUNDLED_MODELS.get(model, Path(model).expanduser())
+    path = BUNDLED_MODELS.get(model, typed_path(model))
     if path.is_dir():
         editor = _load_pipeline(str(path.absolute()), device, may_offload)
     elif path.suffix == ".safetensors":

@@ -6,7 +6,6 @@ than as YAML. A command that sets `configurable = True` also takes `--config FIL
 
 import argparse
 import math
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import MISSING, Field, fields, is_dataclass
@@ -18,6 +17,7 @@ from docstring_parser import parse_from_object
 from jsonargparse import ArgumentParser
 
 from ..errors import PhysEditError
+from ..files import typed_path
 from .config import read_config
 
 # An optional path would be read as YAML, where `#1.png` is a comment.
@@ -77,7 +77,7 @@ def _flags_from_configs(command: type[Any], words: Sequence[str]) -> list[str]:
     paths = filter(None, finder.parse_known_args(words)[0].config)
     known = {field.name: field for field in fields(command)}
     flags: dict[str, str] = {}
-    for key, text, place in (setting for file in paths for setting in read_config(_expanded(file))):
+    for key, text, place in (setting for file in paths for setting in read_config(typed_path(file))):
         if key not in known:
             hint = "".join(f" Did you mean {name}?" for name in get_close_matches(key, known, 1))
             raise PhysEditError(f"{place}: there is no setting named {key}.{hint}")
@@ -100,9 +100,5 @@ def _finished(field: Field[Any], value: object) -> object:
     if isinstance(value, Path):
         if re.search(r"[\x00-\x1f]", str(value)):
             raise PhysEditError(f"{field.name} holds a control character. Write a Windows path without double quotes.")
-        return _expanded(value)
+        return typed_path(value)
     return [value] if field.type == list[int] and isinstance(value, int) else value
-
-
-def _expanded(path: Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib's raises for a file named ~1.png

@@ -1,9 +1,9 @@
 """Vision-language models that answer yes/no questions about pictures and write plans."""
 
 import re
-from pathlib import Path
 
 from ..errors import PhysEditError
+from ..files import typed_path
 from .protocol import Answer, Judge
 from .settings import read_servers, settings_path
 
@@ -21,7 +21,7 @@ def load_judge(name: str) -> Judge:
         return ServerJudge(name, servers[name])
     if "://" in name:
         raise PhysEditError(f"A verifier cannot be an address. Add the server to {settings_path()} and use its name.")
-    folder = Path(name).expanduser()
+    folder = typed_path(name)
     if not (name and folder.is_dir()) and not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name):
         raise PhysEditError(
             f"The verifier '{name}' is not a folder, a Hub id such as {DEFAULT_MODEL}, "

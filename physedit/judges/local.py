@@ -16,7 +16,7 @@ from ..errors import PhysEditError
 from ..pictures import Picture, to_pil
 from . import DEFAULT_MODEL
 from .logits import LogitJudge
-from .protocol import WRITING_TOKENS, Poll
+from .protocol import WRITING_TOKENS, Poll, chat_content
 from .views import shrink
 
 # Each question in a batch holds a copy of the pictures' cache: about 150 MB a picture on an 8B model.
@@ -40,8 +40,10 @@ class LocalJudge(LogitJudge):
         return torch.cat([self._continue(deepcopy(cache), batch) for batch in batched(endings, _QUESTIONS_AT_ONCE)])
 
     @torch.inference_mode()
-    def write(self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS) -> str:
-        chat = self._chat(len(pictures), self.as_text(prompt))
+    def write(
+        self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS, prompt_first: bool = False
+    ) -> str:
+        chat = self._chat(len(pictures), self.as_text(prompt), prompt_first)
         inputs = self._encode(pictures, chat)
         output = self.model.generate(
             **inputs, max_new_tokens=max_tokens, do_sample=False, stopping_criteria=[self._keep_going]
@@ -62,8 +64,8 @@ class LocalJudge(LogitJudge):
         logits: Tensor = self.model(input_ids=tokens, cache=cache, use_cache=True, logits_to_keep=last).logits
         return logits.diagonal().T.float().cpu()
 
-    def _chat(self, picture_count: int, prompt: str) -> str:
-        content = [*[{"type": "image"}] * picture_count, {"type": "text", "text": prompt}]
+    def _chat(self, picture_count: int, prompt: str, prompt_first: bool = False) -> str:
+        content = chat_content([{"type": "image"}] * picture_count, prompt, prompt_first)
         # The processor warns of any variable that its template does not use.
         switch = {"enable_thinking": False} if "enable_thinking" in str(self.processor.chat_template) else {}
         chat: str = self.processor.apply_chat_template(

@@ -46,8 +46,20 @@ class Judge(Protocol):
     def ask(self, pictures: Sequence["Picture"], questions: Sequence[str]) -> list[Answer]:
         """Show the pictures together, once, and answer each yes/no question independently of the others."""
 
-    def write(self, pictures: Sequence["Picture"], prompt: str, *, max_tokens: int = WRITING_TOKENS) -> str:
-        """Reply to the prompt in free text, without sampling."""
+    def write(
+        self,
+        pictures: Sequence["Picture"],
+        prompt: str,
+        *,
+        max_tokens: int = WRITING_TOKENS,
+        prompt_first: bool = False,
+    ) -> str:
+        """Reply to the prompt in free text, without sampling. The pictures come first, unless a rubric says not."""
+
+
+def chat_content(images: Sequence[object], prompt: str, prompt_first: bool) -> list[object]:
+    text = {"type": "text", "text": prompt}
+    return [text, *images] if prompt_first else [*images, text]
 
 
 def question_prompt(question: str) -> str:

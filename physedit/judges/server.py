@@ -14,7 +14,16 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from ..errors import PhysEditError
 from ..pictures import Picture, to_pil
-from .protocol import ANSWER_TOKENS, WRITING_TOKENS, Answer, Poll, question_prompt, without_thoughts, yes_probability
+from .protocol import (
+    ANSWER_TOKENS,
+    WRITING_TOKENS,
+    Answer,
+    Poll,
+    chat_content,
+    question_prompt,
+    without_thoughts,
+    yes_probability,
+)
 from .settings import Server
 from .views import shrink
 
@@ -77,12 +86,16 @@ class ServerJudge:
             self._takes_logprobs = False
         return first + self._answer(bodies[1:], self._takes_logprobs)
 
-    def write(self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS) -> str:
-        body = self._body([_image_part(picture) for picture in pictures], prompt, max_tokens)
+    def write(
+        self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS, prompt_first: bool = False
+    ) -> str:
+        body = self._body([_image_part(picture) for picture in pictures], prompt, max_tokens, prompt_first)
         return self._answer([body], logprobs=False)[0].reply
 
-    def _body(self, images: list[dict[str, Any]], prompt: str, max_tokens: int) -> dict[str, Any]:
-        message = {"role": "user", "content": [*images, {"type": "text", "text": prompt}]}
+    def _body(
+        self, images: list[dict[str, Any]], prompt: str, max_tokens: int, prompt_first: bool = False
+    ) -> dict[str, Any]:
+        message = {"role": "user", "content": chat_content(images, prompt, prompt_first)}
         body = {"model": self._server.model, "messages": [message], "max_tokens": max_tokens, "temperature": 0}
         return body | self._server.request
 

@@ -15,7 +15,7 @@ from physedit.training.evaluation.ablation.results import (
     tabulate,
 )
 
-BUDGET = Budget(base_steps=10, steps=5, frames=120, grpo_steps=2)
+BUDGET = Budget(steps=5, frames=120, grpo_steps=2)
 
 
 def scores(passed, states=1):
@@ -24,10 +24,10 @@ def scores(passed, states=1):
 
 def test_every_sft_arm_trains_on_as_many_jittered_frames(tmp_path):
     frames = []
-    for name, arm in arms(tmp_path, BUDGET).items():
-        _, trainer, *flags = arm.command(tmp_path, name)
+    for arm in list(arms(tmp_path, "base", BUDGET).values())[1:]:
+        _, trainer, *flags = arm.command
         settings = parse_command({"sft": Sft, "grpo": Grpo}[trainer], trainer, flags)
-        if arm.start == "base":
+        if settings.init == "base":
             assert settings.jitter
             frames.append(settings.steps * settings.batch * np.mean(settings.states))
     assert frames == pytest.approx([5 * 120] * 7, rel=0.01)
@@ -47,7 +47,7 @@ def test_intervals_match_the_binomial_and_a_gain_is_paired():
 
 
 def test_the_report_has_a_row_for_what_each_arm_scored(tmp_path):
-    for name, arm in arms(tmp_path, BUDGET).items():
+    for name, arm in arms(tmp_path, "base", BUDGET).items():
         (tmp_path / name).mkdir()
         for states in arm.lengths:
             np.save(scores_path(tmp_path, name, states), scores([1 + (name == "grpo")] * 8, states))

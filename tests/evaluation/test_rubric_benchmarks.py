@@ -28,7 +28,8 @@ class Marker:
     def __init__(self, reply):
         self.reply, self.requests = reply, []
 
-    def write(self, pictures, prompt, *, max_tokens):
+    def write(self, pictures, prompt, *, max_tokens, prompt_first):
+        assert prompt_first
         names = {level: name for name, level in LEVELS.items()}
         self.requests.append((prompt, *(names.get(round(255 * float(picture.mean()))) for picture in pictures)))
         return self.reply(prompt)

@@ -19,7 +19,7 @@ def test_one_scene_serves_one_two_four_and_six_states(physedit, tmp_path):
     (folder,) = tmp_path.iterdir()
     trajectory = load_trajectory(folder)
     assert [state.time for state in trajectory.states] == [0, 1 / 6, 1 / 4, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 5 / 6, 1]
-    assert trajectory.source.shape == (3, 96, 96)
+    assert trajectory.source.shape == (3, 64, 64)
     assert len({state.picture.sum().item() for state in trajectory.states}) == 9
 
 

@@ -10,6 +10,7 @@ from scipy.ndimage import binary_dilation, gaussian_filter, shift
 
 from physedit.errors import PhysEditError
 from physedit.pictures import resize
+from physedit.training.simulator.dataset import Recipe
 from physedit.training.simulator.jitter import jitter
 from physedit.training.simulator.render import render, visible_bodies
 from physedit.training.simulator.scenes import make_scene
@@ -37,12 +38,12 @@ def of_category(cases, category):
 
 
 def photograph(frame):
-    return torch.from_numpy(render([frame], 96)[0]).permute(2, 0, 1) / 255
+    return torch.from_numpy(render([frame], Recipe.size)[0]).permute(2, 0, 1) / 255
 
 
 def silhouette(scene, *names):
     """Where the named bodies show, before or after."""
-    shown = np.isin([visible_bodies(scene.at(time), 96) for time in (0, 1)], names).any(axis=0)
+    shown = np.isin([visible_bodies(scene.at(time), Recipe.size) for time in (0, 1)], names).any(axis=0)
     return torch.from_numpy(binary_dilation(shown))
 
 
@@ -95,7 +96,7 @@ def test_a_shadow_left_behind_fails_the_shadow_check(cases, category):
 
 def test_a_reflection_left_behind_fails_the_mirror_check_alone(cases):
     for truth, edit, scene in of_category(cases, "reflection"):
-        mirror = torch.from_numpy(visible_bodies(scene.at(0), 96) == "mirror")
+        mirror = torch.from_numpy(visible_bodies(scene.at(0), Recipe.size) == "mirror")
         itself, image, *shadow = outcomes(truth, torch.where(mirror, edit.source, edit.result))
         assert (itself, image) == ("pass", "fail")
         assert "fail" not in shadow

@@ -30,7 +30,7 @@ class ScriptedJudge:
             for one in said
         ]
 
-    def write(self, pictures, prompt, *, max_tokens=256):
+    def write(self, pictures, prompt, *, max_tokens=256, prompt_first=False):
         self.written.append(prompt)
         return self.replies[min(len(self.written), len(self.replies)) - 1]
 

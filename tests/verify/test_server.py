@@ -154,3 +154,10 @@ def test_a_mistake_in_the_settings_is_named_without_the_key(servers_file, text, 
     with pytest.raises(PhysEditError, match=rf"servers\.toml: .*{cause}") as caught:
         load_judge("desk")
     assert KEY not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_rubric_can_go_before_its_pictures(connect, scene):
+    with mock_server(lambda _: completion("Score: 4")) as server:
+        assert connect(server).write([scene, scene], "Rate these.", prompt_first=True) == "Score: 4"
+    [(_, _, body)] = server.requests
+    assert [part["type"] for part in body["messages"][0]["content"]] == ["text", "image_url", "image_url"]

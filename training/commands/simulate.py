@@ -15,8 +15,8 @@ class Simulate:
     """How many scenes. The eight categories take turns."""
     seed: int = 0
     """Different seeds give different scenes."""
-    size: int = 96
-    """The side of each picture, in pixels."""
+    size: int = 64
+    """The side of each picture, in pixels. The default is the demo model's."""
     states: int | list[int] = field(default_factory=lambda: [1, 2, 4, 6])
     """The numbers of states to serve, as 4 or [1,2,4]. Fewer frames render faster."""
     jitter: bool = False

@@ -12,6 +12,8 @@ from physedit.files import replacing
 from physedit.limits import require_state_count
 from physedit.options import Options, Preset
 
+_LARGEST_SIDE = 512
+
 
 @dataclass
 class Simulated:
@@ -50,9 +52,10 @@ class Simulated:
         from ..evaluation.simulated import draw, evaluate, summarise
 
         editor = load_editor(self.model, self.adapter)
+        side, _ = editor.working_size((1, 1), editor.defaults.megapixels)
         roll = partial(rollout, editor, states=self.states, seed=self.seed, options=Options(preset=self.preset))
         with TemporaryDirectory() as scratch:
-            scores = evaluate(lambda *task: roll(*task).result, stored or self._new_scenes(Path(scratch)))
+            scores = evaluate(lambda *task: roll(*task).result, stored or self._new_scenes(Path(scratch), side))
             summary = summarise(scores)
             print(json.dumps(summary, indent=2) if self.json else _table(summary))
             if self.out:
@@ -65,10 +68,10 @@ class Simulated:
             raise PhysEditError(f"{data}: holds no simulated scenes. Make some with `physedit data simulate`.")
         return folders[: self.count]
 
-    def _new_scenes(self, folder: Path) -> list[Path]:
+    def _new_scenes(self, folder: Path, side: int) -> list[Path]:
         from ..simulator.dataset import Recipe, simulate
 
-        return simulate(folder, self.count or 64, Recipe(self.seed, states=(1,)))
+        return simulate(folder, self.count or 64, Recipe(self.seed, min(side, _LARGEST_SIDE), states=(1,)))
 
 
 def _table(summary: dict[str, Any]) -> str:

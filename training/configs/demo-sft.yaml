@@ -1,12 +1,15 @@
-# SFT of the demo model on a CPU. It trains a new model, unless given --init demo or --init demo-teacher.
+# The demo model, from its teacher (--init demo-teacher). Without --init it trains a new one.
 model: scratch
-states: [4, 1]
-steps: 1000
-batch: 4
-micro_batch: 4
-learning_rate: 3.0e-4
-warmup_steps: 20
-cooldown_share: 0.5
+states: [4, 4, 4, 1, 2, 3, 5, 6, 6, 7, 8, 8]
+draft_share: 0.15
+steps: 800
+batch: 6
+micro_batch: 6
+optimizer: muon
+learning_rate: 6.0e-4
+weight_decay: 0.05
+warmup_steps: 10
+cooldown_share: 0.8
 gradient_checkpointing: false
 time_grid: 24
 dropout: 0

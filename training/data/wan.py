@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from physedit.errors import PhysEditError
+from physedit.files import typed_path
 from physedit.pictures import Picture, resize, size_of, to_pil
 
 # The camera must stand still, or the background would differ between states.
@@ -47,7 +47,7 @@ class Wan:
 
         device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
         dtypes = {"default": torch.float32 if device.type == "cpu" else torch.bfloat16, "vae": torch.float32}
-        location = str(Path(model).expanduser()) if model.startswith("~") else model
+        location = str(typed_path(model)) if model.startswith("~") else model
         try:
             if not WanImageToVideoPipeline.load_config(location)["_class_name"].startswith("Wan"):
                 raise ValueError("it is another kind of model")

@@ -47,7 +47,9 @@ class ImgEditBench(Benchmark[Row]):
         if output is None:
             return Score({"score": 1.0})
         prompt = self.rubrics[item.category].replace(PLACEHOLDER, item.instruction)
-        reply = judge.write([from_pil(open_rgb(item.source)), from_pil(output)], prompt, max_tokens=REPLY_TOKENS)
+        reply = judge.write(
+            [from_pil(open_rgb(item.source)), from_pil(output)], prompt, max_tokens=REPLY_TOKENS, prompt_first=True
+        )
         score = read_score(reply)
         return Score({"score": score}, [("bad" if score is None else "plain", reply)])
 

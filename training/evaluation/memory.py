@@ -28,11 +28,11 @@ class RememberingJudge:
         answers = self._recall(pictures, questions, lambda: list(map(astuple, self._judge().ask(pictures, questions))))
         return [Answer(*answer) for answer in answers]
 
-    def write(self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS) -> str:
-        request = {"prompt": prompt, "max_tokens": max_tokens}
-        return str(
-            self._recall(pictures, request, lambda: self._judge().write(pictures, prompt, max_tokens=max_tokens))
-        )
+    def write(
+        self, pictures: Sequence[Picture], prompt: str, *, max_tokens: int = WRITING_TOKENS, prompt_first: bool = False
+    ) -> str:
+        request: dict[str, Any] = {"prompt": prompt, "max_tokens": max_tokens, "prompt_first": prompt_first}
+        return str(self._recall(pictures, request, lambda: self._judge().write(pictures, **request)))
 
     def _recall(self, pictures: Sequence[Picture], request: object, reply: Callable[[], Any]) -> Any:
         seen = [(size_of(picture), fingerprint(picture)) for picture in pictures]

@@ -101,7 +101,7 @@ class RiseBench(Benchmark[Row]):
         for aspect, (rubric, beside) in requests.items():
             pictures = [_shrunk(open_rgb(self.images / beside))] if beside else []
             prompt = re.sub(r"\{(instruct|reference)\}", lambda field: fields[field[1]], self.rubrics[rubric])
-            reply = judge.write([*pictures, _shrunk(output)], prompt, max_tokens=REPLY_TOKENS)
+            reply = judge.write([*pictures, _shrunk(output)], prompt, max_tokens=REPLY_TOKENS, prompt_first=True)
             marks[aspect] = read_mark(reply, binary=is_logical)
             notes.append(("good" if marks[aspect] == 5 else "bad", f"{aspect.capitalize()}: {reply}"))
         if None in marks.values():  # As in the benchmark's script, one unreadable reply voids the item's other marks.

@@ -33,7 +33,7 @@ class Recipe:
     """Everything but its index that decides what a scene's folder holds."""
 
     seed: int = 0
-    size: int = 96
+    size: int = 64
     states: tuple[int, ...] = (1, 2, 4, 6)
     """The numbers of states, N, to serve."""
     jitter: bool = False

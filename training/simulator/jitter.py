@@ -14,7 +14,7 @@ _TINT = 0.01
 
 
 def jitter(picture: Picture, seed: int) -> Picture:
-    """Shift and zoom a picture by under a pixel at 96 px, and let its brightness and colour flicker."""
+    """Shift and zoom a picture by under a pixel at 64 px, and let its brightness and colour flicker."""
     random = Random(seed)
     zoom = 1 + random.uniform(-_ZOOM, _ZOOM)
     down, right = (random.uniform(-_SHIFT_PIXELS, _SHIFT_PIXELS) * 2 / side for side in size_of(picture))

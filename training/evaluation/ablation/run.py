@@ -1,4 +1,4 @@
-"""Training the arms and scoring them. Whatever is finished is kept, so a run resumes."""
+"""Training the arms and scoring them. Training resumes where it stopped."""
 
 import multiprocessing
 from collections.abc import Sequence
@@ -17,36 +17,35 @@ from physedit.history import Prompts
 
 from ...held_out import roll_out_batch
 from ..simulated import SceneScore, score_scene, task_of
-from .arms import Arm, weights_of
+from .arms import Arm
 from .results import SCORE_FIELDS, scores_path
 
-_SCORING_BATCH = 100
+_SCORING_BATCH = 32
 
 
-def run_arms(out: Path, arms: dict[str, Arm], scenes: Sequence[Path], jobs: int, workers: int) -> None:
+def run_arms(out: Path, arms: dict[str, Arm], scenes: Sequence[Path], jobs: int) -> None:
     # A new process for each arm, since accelerate keeps global state.
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         runs: dict[str, Future[None]] = {}
         for name, arm in arms.items():
-            if arm.start:
-                runs[arm.start].result()
-            command = [*arm.command(out, name), f"--workers={workers}"]
-            runs[name] = pool.submit(_train_and_score, out, name, command, arm.lengths, scenes)
+            if arm.after:
+                runs[arm.after].result()
+            runs[name] = pool.submit(_train_and_score, out, name, arm, scenes)
         for run in runs.values():
             run.result()
 
 
-def _train_and_score(out: Path, name: str, command: list[str], lengths: Sequence[int], scenes: Sequence[Path]) -> None:
-    if main(command):
+def _train_and_score(out: Path, name: str, arm: Arm, scenes: Sequence[Path]) -> None:
+    if arm.command and main(arm.command):
         raise PhysEditError(f"{out / name}: training stopped, for the reason above.")
-    for states in lengths:
+    for states in arm.lengths:
         with replacing(scores_path(out, name, states)) as draft:
-            np.save(draft, _score(weights_of(out, name), states, scenes))
+            np.save(draft, _score(arm.weights, states, scenes))
 
 
 @torch.no_grad()
-def _score(weights: Path, states: int, scenes: Sequence[Path]) -> np.ndarray:
-    editor = load_editor(str(weights))
+def _score(weights: str, states: int, scenes: Sequence[Path]) -> np.ndarray:
+    editor = load_editor(weights)
     scores: list[SceneScore] = []
     for seed, folders in enumerate(batched(scenes, _SCORING_BATCH)):
         sources, instructions = zip(*map(task_of, folders), strict=True)
