@@ -126,7 +126,7 @@ class History:
             # No cache holds this entry yet, and the traceback would keep it on the device.
             hook.entry.clear()
             raise
-        if unused.requires_grad and torch.distributed.is_available() and torch.distributed.is_initialized():
+        if torch.is_grad_enabled() and unused.requires_grad:
             # Sharded weights are gathered for the backward pass only when it enters a block through its output.
             keys, values = hook.entry[0]
             hook.entry[0] = keys, values + 0 * unused.flatten()[0].to(values)
