@@ -209,7 +209,7 @@ def main() -> None:
         "cost_qwen21": seconds["qwen21_draft"] / seconds["qwen21_stock"],
         "cost_adapter": seconds["edit_draft"] / seconds["edit_stock"],
     }
-    by_states = {states: peak[f"qwen21_exact_{states}"] for states in (1, 2, 4, 8)}
+    by_states = {states: peak[f"qwen21_exact_{states}"] for states in (1, 2, STATES)}
     report(device, given, ways=ways, peak_gib_by_states=by_states, ratios=ratios)
 
 

@@ -78,7 +78,7 @@ def main() -> None:
     on_gpu = device.type == "cuda"
     parser = argparse.ArgumentParser(description=__doc__)
     # At 1024, the activations of GRPO on every step would outgrow an 80 GB GPU, and a CPU would need an hour.
-    parser.add_argument("--side", type=int, default=512 if on_gpu else 384, help="of the picture, in pixels")
+    parser.add_argument("--side", type=int, default=512 if on_gpu else 256, help="of the picture, in pixels")
     parser.add_argument("--layers", type=int, default=32 if on_gpu else 1, help="how many to build")
     parser.add_argument("--group", type=int, default=GrpoSettings.group if on_gpu else 2, help="rollouts of a prompt")
     parser.add_argument("--forcing-steps", type=int, default=SftSettings.forcing_steps, help="of self-forcing")

@@ -141,17 +141,16 @@ class Demo(Backbone):
     def admit(self, source: Picture, instruction: str) -> None:
         (height, width), (own_height, own_width) = size_of(source), self.architecture.size
         if height * own_width != width * own_height or self.network.scenery.strangeness(source[None]) > 1:
-            raise PhysEditError(
-                f"The demo model edits only simulated tabletop scenes, like those of `physedit demo`. {INSTEAD}"
-            )
+            raise self._refusal("edits only simulated tabletop scenes, like those of `physedit demo`")
+        if not words_of(instruction):
+            raise self._refusal("takes one short instruction")
 
     def embed(self, text: str, pictures: Sequence[Picture]) -> Embedding:
         words = words_of(text)
-        unknown = [word for word in words if word not in self._word_ids]
-        if unknown or len(words) > PROMPT_WORDS:
-            cause = f"does not know the word '{unknown[0]}'" if unknown else "takes one short instruction"
-            examples = " or ".join(f'"{example}"' for example in self.architecture.examples)
-            raise PhysEditError(f"The demo model {cause}. It makes tabletop edits such as {examples}. {INSTEAD}")
+        if unknown := [word for word in words if word not in self._word_ids]:
+            raise self._refusal(f"does not know the word '{unknown[0]}'")
+        if len(words) > PROMPT_WORDS:
+            raise self._refusal("takes one short instruction")
         # Padding is a learnt word like any other, so prompts batch without a mask.
         return {"words": torch.tensor([[0] * (PROMPT_WORDS - len(words)) + [self._word_ids[word] for word in words]])}
 
@@ -161,3 +160,7 @@ class Demo(Backbone):
         clean: Tensor = self.network([*context.references, latents], times, words, source)
         # A write pass runs at t = 0, where there is no velocity and none is used.
         return (latents - clean) / per_row(times, latents).clamp(min=1e-3)
+
+    def _refusal(self, cause: str) -> PhysEditError:
+        examples = " or ".join(f'"{example}"' for example in self.architecture.examples)
+        return PhysEditError(f"The demo model {cause}. It makes edits such as {examples}. {INSTEAD}")
