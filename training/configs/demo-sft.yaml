@@ -2,7 +2,7 @@
 model: scratch
 states: [4, 4, 4, 1, 2, 3, 5, 6, 6, 7, 8, 8]
 draft_share: 0.15
-steps: 800
+steps: 1150
 batch: 6
 micro_batch: 6
 optimizer: muon
