@@ -6,7 +6,7 @@ Each way goes through `physedit.rollout`. The text encoder and the VAE are left 
 import argparse
 import gc
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -136,7 +136,7 @@ class DistinctPasses:
     def __init__(self, editor: Backbone, clock: Clock, repeats: int) -> None:
         self.predict, self.clock, self.repeats = editor.predict, clock, repeats
         self.first_step_differs = isinstance(editor, StockQwen21)
-        self.known: dict[Hashable, tuple[Tensor, float]] = {}
+        self.known: dict[object, tuple[Tensor, float]] = {}
         self.booked = self.spent = 0.0
 
     def __call__(self, latents: Tensor, time: Time, context: Context) -> Tensor:
@@ -168,7 +168,7 @@ def measure(model: Model, device: torch.device, given: argparse.Namespace) -> di
         network = model.network(num_layers=given.layers or (model.depth if device.type == "cuda" else 1))
     kernels = DistinctKernels(clock_for(device, given.cpu_time))
     clock = FullDepthClock(kernels, network.transformer_blocks, model.depth)
-    found = {}
+    found: dict[str, dict[str, float]] = {}
     shortcut = kernels if device.type == "cpu" and not given.every_pass else nullcontext()
     for name, way in model.ways.items():
         for block in network.transformer_blocks:
@@ -198,7 +198,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print on one line")
     given = parser.parse_args()
 
-    ways = {}
+    ways: dict[str, dict[str, float]] = {}
     for model in MODELS:
         ways |= measure(model, device, given)
         gc.collect()  # An intercepted layer refers to itself.

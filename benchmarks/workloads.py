@@ -63,7 +63,7 @@ def workloads(folder: Path) -> Iterator[dict[str, list[str]]]:
     simulate(folder / "scenes", 8, Recipe(states=(2,)), workers=1)
     qwen_image_21().save_pretrained(folder / "qwen")
     tiny_wan().save_pretrained(folder / "wan")
-    runs = {}
+    runs: dict[str, list[str]] = {}
     for name, sizes, command in RUNS:
         for size in sizes:
             filled = command.replace("#", str(size)).replace("OUT", f"out/{len(runs)}")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..editor import Context
 from ..families import FLUX2_KLEIN
-from ..pictures import Picture
+from ..pictures import Picture, size_of
 from ..positions import Rope
 from .backbone import Embedding
 from .pipeline import PipelineBackbone, text_or_blank
@@ -52,7 +52,7 @@ class Flux2Klein(PipelineBackbone):
     def forward(self, latents: Tensor, times: Tensor, context: Context) -> Tensor:
         frames = [latents, *context.references]
         text = text_or_blank(context, latents, self.network.config.joint_attention_dim)
-        frame_ids = [_ids(REFERENCE_STRIDE * index, *frame.shape[-2:], 1) for index, frame in enumerate(frames)]
+        frame_ids = [_ids(REFERENCE_STRIDE * index, *size_of(frame), 1) for index, frame in enumerate(frames)]
         output: Tensor = self.network(
             hidden_states=torch.cat([rearrange(frame, "b c h w -> b (h w) c") for frame in frames], dim=1),
             encoder_hidden_states=text,
