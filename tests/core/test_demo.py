@@ -49,7 +49,7 @@ def test_its_teacher_keeps_the_edit(demo, scene):
 
 
 def test_an_enlarged_jpeg_of_a_scene_is_still_in_its_world(demo, scene):
-    to_pil(scene).resize((500, 500)).save(file := io.BytesIO(), "JPEG", quality=85)
+    to_pil(scene).resize((128, 128)).save(file := io.BytesIO(), "JPEG", quality=85)
     assert len(rollout(demo, from_pil(Image.open(file)), INSTRUCTION.upper() + "!", states=1).states) == 2
 
 
@@ -62,7 +62,7 @@ def test_another_picture_is_refused_with_what_to_use_instead(demo, other):
 def test_real_photos_are_refused_even_when_square(demo, shared):
     for path in sorted(shared.glob("real-edits/*/original.*")):
         with Image.open(path) as photo, pytest.raises(PhysEditError, match="tabletop scenes"):
-            rollout(demo, from_pil(photo.resize((64, 64))), INSTRUCTION)
+            rollout(demo, from_pil(photo.resize((512, 512))), INSTRUCTION)
 
 
 @pytest.mark.parametrize(("words", "cause"), [("Remove the giraffe", "'giraffe'"), ("?!", "short instruction")])

@@ -64,7 +64,7 @@ def test_every_bad_sample_is_listed(tmp_path, capsys):
     for problem in (
         "no-frame/state_1.png: No such file",
         "no-record/trajectory.json: No such file",
-        "no-instruction/trajectory.json: instruction",
+        "no-instruction/trajectory.json: the instruction is empty",
         "misnamed/State 2.PNG: misnamed",
         "unequal/state_2.png: 5x5, but the first frame is 12x8",
         "corrupt/state_0.png: not a readable picture",

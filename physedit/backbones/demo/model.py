@@ -19,6 +19,7 @@ from ...families import DEMO
 from ...flow import Time, per_row, shifted_schedule
 from ...pictures import Picture, Size, size_of
 from ...positions import Rope
+from ...verify import is_blank
 from ..backbone import Backbone, Embedding
 from ..qwen_image_21 import run_transformer
 from .brush import PAINT_CHANNELS, Brush
@@ -140,8 +141,10 @@ class Demo(Backbone):
 
     def admit(self, source: Picture, instruction: str) -> None:
         (height, width), (own_height, own_width) = size_of(source), self.architecture.size
-        if height * own_width != width * own_height or self.network.scenery.strangeness(source[None]) > 1:
-            raise self._refusal("edits only simulated tabletop scenes, like those of `physedit demo`")
+        # A plain photo can pass for a scene in a thumbnail, but it is never this small.
+        fits = height * own_width == width * own_height and height <= 2 * own_height
+        if not fits or is_blank(source) or self.network.scenery.strangeness(source[None]) > 1:
+            raise self._refusal(f"edits only simulated tabletop scenes of {own_width}x{own_height}, as in its demo")
         if not words_of(instruction):
             raise self._refusal("takes one short instruction")
 

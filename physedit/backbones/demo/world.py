@@ -19,7 +19,7 @@ def vocabulary_of(texts: Iterable[str]) -> list[str]:
 
 
 class Scenery(nn.Module):
-    """A Gaussian over thumbnails of the training pictures. A photo lies far outside it."""
+    """A Gaussian over thumbnails of the training pictures. Most photos lie far outside it."""
 
     mean: Tensor
     whitening: Tensor
